@@ -1,0 +1,141 @@
+package rig
+
+import (
+	"encoding/json"
+	"errors"
+	"net/netip"
+	"slices"
+	"strings"
+
+	bootstrapv3 "github.com/envoyproxy/go-control-plane/envoy/config/bootstrap/v3"
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	"go.yaml.in/yaml/v4"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/types/known/anypb"
+
+	// The other types that the shipped file names.
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/access_loggers/stream/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
+)
+
+// A Config is the shipped envoy.yaml with its nested messages unpacked for editing.
+type Config struct {
+	Bootstrap *bootstrapv3.Bootstrap
+	Manager   *hcmv3.HttpConnectionManager
+	Filter    *extprocv3.ExternalProcessor // nil removes the filter
+
+	packedManager, packedFilter *anypb.Any
+}
+
+// An Edit changes the configuration before Envoy starts.
+type Edit func(*Config)
+
+// Listener returns the one listener.
+func (c *Config) Listener() *listenerv3.Listener {
+	return c.Bootstrap.GetStaticResources().GetListeners()[0]
+}
+
+// Host returns the one virtual host.
+func (c *Config) Host() *routev3.VirtualHost {
+	return c.Manager.GetRouteConfig().GetVirtualHosts()[0]
+}
+
+// Route returns the named route, or nil.
+func (c *Config) Route(name string) *routev3.Route { return named(c.Host().GetRoutes(), name) }
+
+// Cluster returns the named cluster, or nil.
+func (c *Config) Cluster(name string) *clusterv3.Cluster {
+	return named(c.Bootstrap.GetStaticResources().GetClusters(), name)
+}
+
+func named[T interface{ GetName() string }](list []T, name string) (none T) {
+	for _, item := range list {
+		if item.GetName() == name {
+			return item
+		}
+	}
+	return none
+}
+
+func loadConfig() (*Config, error) {
+	text, err := Shipped("envoy.yaml")
+	if err != nil {
+		return nil, err
+	}
+	var tree map[string]any
+	if err := yaml.Unmarshal([]byte(text), &tree); err != nil {
+		return nil, err
+	}
+	asJSON, err := json.Marshal(tree)
+	if err != nil {
+		return nil, err
+	}
+	c := &Config{
+		Bootstrap: &bootstrapv3.Bootstrap{},
+		Manager:   &hcmv3.HttpConnectionManager{},
+		Filter:    &extprocv3.ExternalProcessor{},
+	}
+	if err := protojson.Unmarshal(asJSON, c.Bootstrap); err != nil {
+		return nil, err
+	}
+	c.packedManager = c.Listener().GetFilterChains()[0].GetFilters()[0].GetTypedConfig()
+	if err := c.packedManager.UnmarshalTo(c.Manager); err != nil {
+		return nil, err
+	}
+	c.packedFilter = named(c.Manager.GetHttpFilters(), "plimsoll").GetTypedConfig()
+	return c, c.packedFilter.UnmarshalTo(c.Filter)
+}
+
+// readdress puts in the addresses of opts, leaving no shipped one behind.
+func (c *Config) readdress(opts EnvoyOptions) error {
+	errs := []error{
+		setAddress(c.Bootstrap.GetAdmin().GetAddress(), opts.Admin),
+		setAddress(c.Listener().GetAddress(), opts.Addr),
+	}
+	for name, addr := range map[string]string{"plimsoll": opts.Processor, "service": opts.Service, "service_grpc": opts.Service} {
+		assignment := c.Cluster(name).GetLoadAssignment()
+		if addr == "" {
+			assignment.Endpoints = nil
+			continue
+		}
+		errs = append(errs, setAddress(assignment.GetEndpoints()[0].GetLbEndpoints()[0].GetEndpoint().GetAddress(), addr))
+	}
+	return errors.Join(errs...)
+}
+
+func setAddress(dst *corev3.Address, addr string) error {
+	if path, ok := strings.CutPrefix(addr, "unix:"); ok {
+		dst.Address = &corev3.Address_Pipe{Pipe: &corev3.Pipe{Path: path}}
+		return nil
+	}
+	parsed, err := netip.ParseAddrPort(addr)
+	if err != nil {
+		return err
+	}
+	dst.Address = &corev3.Address_SocketAddress{SocketAddress: &corev3.SocketAddress{
+		Address:       parsed.Addr().String(),
+		PortSpecifier: &corev3.SocketAddress_PortValue{PortValue: uint32(parsed.Port())},
+	}}
+	return nil
+}
+
+// marshal packs the edited messages back, and returns the whole as JSON.
+func (c *Config) marshal() ([]byte, error) {
+	if c.Filter == nil {
+		c.Manager.HttpFilters = slices.DeleteFunc(c.Manager.HttpFilters, func(f *hcmv3.HttpFilter) bool {
+			return f.GetTypedConfig() == c.packedFilter
+		})
+	} else if err := c.packedFilter.MarshalFrom(c.Filter); err != nil {
+		return nil, err
+	}
+	if err := c.packedManager.MarshalFrom(c.Manager); err != nil {
+		return nil, err
+	}
+	return protojson.Marshal(c.Bootstrap)
+}

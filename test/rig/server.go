@@ -1,0 +1,104 @@
+package rig
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// ServerOptions configures `extproc serve`. The zero value has no policy file and free TCP ports.
+type ServerOptions struct {
+	Policy      string // the text of the policy file
+	Unix        bool   // listen on a Unix socket instead of Addr
+	Addr, Admin string // free ports if empty
+	Flags, Env  []string
+}
+
+// A Server is a running `extproc serve`.
+type Server struct {
+	*Process
+	Addr       string // HOST:PORT or unix:PATH
+	Admin      string
+	PolicyFile string // empty without a policy
+
+	dir string
+}
+
+// StartServer builds the program if need be, starts it and waits until it is ready.
+func StartServer(opts ServerOptions) (_ *Server, err error) {
+	binary, err := Program()
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{Addr: opts.Addr, Admin: opts.Admin}
+	if err := allot(&s.Addr, &s.Admin); err != nil {
+		return nil, err
+	}
+	if s.dir, err = os.MkdirTemp("", "plimsoll-"); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			os.RemoveAll(s.dir)
+		}
+	}()
+	if opts.Unix {
+		s.Addr = "unix:" + filepath.Join(s.dir, "socket")
+	}
+	args := append([]string{"serve", "--listen", s.Addr, "--admin", s.Admin}, opts.Flags...)
+	if opts.Policy != "" {
+		s.PolicyFile = filepath.Join(s.dir, "policy.yaml")
+		if err := os.WriteFile(s.PolicyFile, []byte(opts.Policy), 0o644); err != nil {
+			return nil, err
+		}
+		args = append(args, "--policy", s.PolicyFile)
+	}
+	if s.Process, err = StartProcess(opts.Env, binary, args...); err != nil {
+		return nil, err
+	}
+	if err := s.AwaitReady(s.Admin, "/readyz"); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Stop kills the server. It returns an error if the race detector reported anything.
+func (s *Server) Stop() error {
+	s.Process.Stop()
+	if log := s.Log(); strings.Contains(log, "WARNING: DATA RACE") {
+		return fmt.Errorf("extproc has a data race:\n%s", log)
+	}
+	return os.RemoveAll(s.dir)
+}
+
+// Metric returns the sum of the series of a metric that have all the labels,
+// each written as name=value. A metric with no such series is an error.
+func (s *Server) Metric(name string, labels ...string) (float64, error) {
+	page, err := get(s.Admin, "/metrics")
+	if err != nil {
+		return 0, err
+	}
+	sum, found := 0.0, false
+	for line := range strings.Lines(page) {
+		// The name, the labels and the value. No label of ours holds a separator.
+		fields := strings.FieldsFunc(strings.ReplaceAll(line, `"`, ""), func(r rune) bool {
+			return strings.ContainsRune("{,} \n", r)
+		})
+		lacks := func(label string) bool { return !slices.Contains(fields, label) }
+		if len(fields) < 2 || fields[0] != name || slices.ContainsFunc(labels, lacks) {
+			continue
+		}
+		value, err := strconv.ParseFloat(fields[len(fields)-1], 64)
+		if err != nil {
+			return 0, err
+		}
+		sum, found = sum+value, true
+	}
+	if !found {
+		return 0, fmt.Errorf("no metric %s with labels %v", name, labels)
+	}
+	return sum, nil
+}

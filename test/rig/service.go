@@ -1,0 +1,169 @@
+package rig
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"io"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A request steers the Service with headers, which leaves its path free for the policy.
+const (
+	HoldHeader   = "X-Hold"   // a duration, in place of the service time
+	GateHeader   = "X-Gate"   // the Name of a Gate to wait at
+	ActionHeader = "X-Action" // one of the actions below; without it the answer is Answer
+)
+
+// The values of ActionHeader.
+const (
+	Echo    = "echo"    // answer with the request's body, ReceivedHeader and EchoTrailer
+	Reset   = "reset"   // break off the exchange instead of finishing it
+	Tunnel  = "tunnel"  // accept an upgrade or CONNECT, and echo its bytes
+	Decline = "decline" // answer 403
+)
+
+// What the Service sends.
+const (
+	Answer         = "ok\n"
+	ReceivedHeader = "X-Received" // the request's headers, as JSON
+	EchoTrailer    = "X-Echoed"
+)
+
+// ServiceOptions configures a Service. The zero value answers at once, on a free port.
+type ServiceOptions struct {
+	Addr        string
+	Workers     int           // requests worked on at once, while the rest queue; 0 is no limit
+	ServiceTime time.Duration // spent on each request, even if its client has gone
+}
+
+// A Service is the server behind Envoy. It speaks HTTP/1.1 and cleartext HTTP/2.
+type Service struct {
+	Addr string
+	witness
+
+	server      *http.Server
+	serviceTime time.Duration
+	workers     chan struct{} // nil for no limit
+	gates       sync.Map      // name to *Gate
+	gateCount   atomic.Int64
+	stopped     chan struct{}
+	stopOnce    sync.Once
+}
+
+// StartService starts a Service in this process.
+func StartService(opts ServiceOptions) (*Service, error) {
+	l, err := net.Listen("tcp", cmp.Or(opts.Addr, "127.0.0.1:0"))
+	if err != nil {
+		return nil, err
+	}
+	s := &Service{Addr: l.Addr().String(), serviceTime: opts.ServiceTime, stopped: make(chan struct{})}
+	if opts.Workers > 0 {
+		s.workers = make(chan struct{}, opts.Workers)
+	}
+	s.server = &http.Server{Handler: http.HandlerFunc(s.serve), Protocols: new(http.Protocols)}
+	s.server.Protocols.SetHTTP1(true)
+	s.server.Protocols.SetUnencryptedHTTP2(true)
+	go func() { _ = s.server.Serve(l) }() // returns when stopped
+	return s, nil
+}
+
+// Stop drops every connection and abandons all work.
+func (s *Service) Stop() {
+	s.stopOnce.Do(func() { close(s.stopped) })
+	_ = s.server.Close() // nothing is left to do about a failure
+}
+
+func (s *Service) serve(w http.ResponseWriter, r *http.Request) {
+	s.answer(w, r)
+	if r.Header.Get(ActionHeader) == Tunnel {
+		tunnel(w, r)
+	}
+}
+
+// answer is the part of an exchange that the witness counts. It declares no
+// length, so net/http sends the last byte only after it has returned, and the
+// next request cannot be admitted while this one is still on the record.
+func (s *Service) answer(w http.ResponseWriter, r *http.Request) {
+	v := s.enter()
+	defer v.leave()
+	action, gate := r.Header.Get(ActionHeader), r.Header.Get(GateHeader)
+
+	var kept bytes.Buffer
+	var sink io.Writer = v
+	if action == Echo {
+		sink = io.MultiWriter(v, &kept)
+	}
+	// What follows the headers of a CONNECT is the tunnel, not a body.
+	if r.Body != http.NoBody && r.Method != http.MethodConnect {
+		if _, err := io.Copy(sink, r.Body); err != nil {
+			panic(http.ErrAbortHandler)
+		}
+	}
+	s.work(r)
+	if g := s.gate(gate, BeforeHeaders); g != nil {
+		s.pass(g)
+	}
+
+	body := []byte(Answer)
+	switch action {
+	case Tunnel:
+		return
+	case Decline:
+		w.WriteHeader(http.StatusForbidden)
+	case Echo:
+		received, _ := json.Marshal(r.Header) // strings always marshal
+		w.Header().Set(ReceivedHeader, string(received))
+		w.Header().Set(http.TrailerPrefix+EchoTrailer, "all")
+		body = kept.Bytes()
+	}
+	// A failed write means that the client has gone, which changes nothing here.
+	if g := s.gate(gate, MidBody); g != nil {
+		_, _ = w.Write(body[:len(body)/2])
+		_ = http.NewResponseController(w).Flush()
+		body = body[len(body)/2:]
+		s.pass(g)
+	}
+	if action == Reset {
+		panic(http.ErrAbortHandler)
+	}
+	_, _ = w.Write(body)
+}
+
+func (s *Service) work(r *http.Request) {
+	d := s.serviceTime
+	if hold, err := time.ParseDuration(r.Header.Get(HoldHeader)); err == nil {
+		d = hold
+	}
+	if d <= 0 {
+		return
+	}
+	if s.workers != nil {
+		s.workers <- struct{}{}
+		defer func() { <-s.workers }()
+	}
+	select {
+	case <-time.After(d):
+	case <-s.stopped:
+	}
+}
+
+func tunnel(w http.ResponseWriter, r *http.Request) {
+	conn, buffered, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusNotImplemented)
+		return
+	}
+	defer conn.Close()
+	head := "HTTP/1.1 200 OK\r\n\r\n"
+	if r.Method != http.MethodConnect {
+		head = "HTTP/1.1 101 Switching Protocols\r\nConnection: upgrade\r\nUpgrade: " + r.Header.Get("Upgrade") + "\r\n\r\n"
+	}
+	if _, err := io.WriteString(conn, head); err == nil {
+		_, _ = io.Copy(conn, buffered.Reader) // until either side hangs up
+	}
+}
