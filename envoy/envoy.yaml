@@ -74,6 +74,7 @@ static_resources:
                           patterns:
                             - exact: ":method"
                             - exact: ":path"
+                            - exact: ":status"
                             - exact: content-length
                             - exact: content-type
                             - exact: upgrade

@@ -1,0 +1,40 @@
+// Command extproc is Plimsoll, an admission controller for Envoy.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/alecthomas/kong"
+)
+
+type cli struct {
+	Serve       serveCommand       `cmd:"" help:"Decide each request that Envoy asks about."`
+	Validate    validateCommand    `cmd:"" help:"Print a policy's errors, or its effective limits."`
+	Healthcheck healthcheckCommand `cmd:"" help:"Succeed if a running server is ready."`
+	Version     versionCommand     `cmd:"" help:"Print the version."`
+}
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+func main() {
+	parser := kong.Must(&cli{},
+		kong.Name("extproc"),
+		kong.Description("Plimsoll, an admission controller for Envoy."),
+		kong.DefaultEnvars("PLIMSOLL"),
+		kong.BindTo(context.Background(), (*context.Context)(nil)),
+	)
+	command, err := parser.Parse(os.Args[1:])
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "extproc: %v\nRun \"extproc --help\" for usage.\n", err)
+		os.Exit(exitUsage)
+	}
+	if err := command.Run(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(exitFailure)
+	}
+}

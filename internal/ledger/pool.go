@@ -1,0 +1,177 @@
+package ledger
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// Caller is the party that a request is made for.
+type Caller interface {
+	// Waiting is called before the request blocks, with the longest that it may.
+	// Closing the returned channel, which may be nil, cancels the wait.
+	Waiting(longest time.Duration) (gone <-chan struct{})
+}
+
+// Pool is a Book with a lock, a clock and timers. It is safe for concurrent use.
+type Pool struct {
+	// OnShed, if set before the first request, hears of each refusal. It runs
+	// outside the lock, on some request's goroutine, and must not block.
+	OnShed func(Shed)
+
+	epoch time.Time
+
+	mu   sync.Mutex
+	book *Book
+}
+
+// Reservation is one slot and some bytes, held until Done.
+type Reservation struct {
+	pool  *Pool
+	entry Entry
+}
+
+// NewPool makes an empty pool.
+func NewPool(s Settings) *Pool { return &Pool{epoch: time.Now(), book: NewBook(s)} }
+
+// Admit reserves a slot and the request's bytes, and waits for them if it must. The
+// error is a ShedError or, if ctx ended or the caller left first, context.Canceled.
+// A failed call holds nothing.
+func (p *Pool) Admit(ctx context.Context, req Request) (*Reservation, error) {
+	r := &Reservation{pool: p, entry: Entry{Request: req}}
+	now := p.lock()
+	p.book.Admit(&r.entry, now)
+	if err := r.unlockAndAwait(ctx); err != nil {
+		// A grant can cross a cancellation. Nobody will use it, so it goes back.
+		if !IsLoadShed(err) {
+			r.Done()
+		}
+		return nil, err
+	}
+	return r, nil
+}
+
+// Resize changes the bytes held. Growth may wait and fail like Admit, and the
+// reservation must still be given back after a failure. Shrinking does neither.
+func (r *Reservation) Resize(ctx context.Context, bytes int64) error {
+	now := r.pool.lock()
+	r.pool.book.Resize(&r.entry, bytes, now)
+	return r.unlockAndAwait(ctx)
+}
+
+// Done gives the reservation back. It is safe to call twice.
+func (r *Reservation) Done() {
+	now := r.pool.lock()
+	r.pool.book.Release(&r.entry, now)
+	r.pool.unlock()
+}
+
+// Refuse records that the caller refused a request without asking for room.
+func (p *Pool) Refuse(req Request, why ShedError) {
+	(&Reservation{pool: p, entry: Entry{Request: req}}).Revoke(why)
+}
+
+// Revoke records that the caller refused a request after its admission.
+func (r *Reservation) Revoke(why ShedError) {
+	r.pool.lock()
+	r.pool.book.Refuse(&r.entry, why)
+	r.pool.unlock()
+}
+
+// Configure changes the settings, and evicts nobody.
+func (p *Pool) Configure(s Settings) {
+	now := p.lock()
+	p.book.Configure(s, now)
+	p.unlock()
+}
+
+// Drain sheds every waiter, and from now on whatever does not fit at once.
+func (p *Pool) Drain() {
+	p.lock()
+	p.book.Drain()
+	p.unlock()
+}
+
+// Utilization is the percentage in use of the fuller resource.
+func (p *Pool) Utilization() float64 {
+	p.lock()
+	defer p.unlock()
+	return p.book.Utilization()
+}
+
+// Snapshot copies the pool's state.
+func (p *Pool) Snapshot() Snapshot {
+	p.lock()
+	defer p.unlock()
+	return p.book.Snapshot()
+}
+
+func (r *Reservation) unlockAndAwait(ctx context.Context) error {
+	p, e := r.pool, &r.entry
+	if err := e.Err; !e.Waiting() || err != nil {
+		p.unlock()
+		return err
+	}
+	wake, longest := make(chan struct{}), p.book.settings.QueueWait
+	e.wake = wake
+	p.unlock()
+	return r.await(ctx, wake, longest)
+}
+
+func (r *Reservation) await(ctx context.Context, wake <-chan struct{}, longest time.Duration) error {
+	p, e := r.pool, &r.entry
+	timer := time.NewTimer(longest)
+	defer timer.Stop()
+	var gone <-chan struct{}
+	if e.Caller != nil {
+		gone = e.Caller.Waiting(longest)
+	}
+	left := false
+	select {
+	case <-wake:
+	case <-timer.C:
+	case <-gone:
+		left = true
+	case <-ctx.Done():
+		left = true
+	}
+
+	now := p.lock()
+	defer p.unlock()
+	if left {
+		p.book.Cancel(e, now)
+		return context.Canceled
+	}
+	p.book.Expire(e, now)
+	return e.Err
+}
+
+// lock returns the time, read under the lock so that the Book never sees it fall.
+func (p *Pool) lock() time.Duration {
+	p.mu.Lock()
+	return time.Since(p.epoch)
+}
+
+// unlock passes on what the Book has decided.
+func (p *Pool) unlock() {
+	b := p.book
+	if len(b.Decided) == 0 && len(b.Sheds) == 0 {
+		p.mu.Unlock()
+		return
+	}
+	for _, e := range b.Decided {
+		if e.wake != nil {
+			close(e.wake)
+			e.wake = nil
+		}
+	}
+	clear(b.Decided)
+	sheds := b.Sheds
+	b.Decided, b.Sheds = b.Decided[:0], nil
+	p.mu.Unlock()
+	if p.OnShed != nil {
+		for _, s := range sheds {
+			p.OnShed(s)
+		}
+	}
+}

@@ -1,0 +1,53 @@
+package ledger
+
+import "time"
+
+// Snapshot is a pool at one moment. Its counts run from the pool's start.
+type Snapshot struct {
+	Settings Settings
+	Used     Amount
+	Queued   int
+	Counts
+}
+
+// Counts is what has happened in a pool. Each request is admitted, shed or
+// cancelled, once; one that is refused after its admission is also revoked.
+type Counts struct {
+	Admitted  [NumPriorities]uint64
+	Shed      [NumPriorities][NumReasons][NumResources]uint64
+	Cancelled [NumPriorities]uint64
+	Revoked   [NumPriorities]uint64
+
+	Wait   Histogram // of the admitted, over TimeBounds
+	Hold   Histogram // over TimeBounds
+	Weight Histogram // held at the end, over SizeBounds
+}
+
+const numBounds = 14
+
+// Bounds are the inclusive upper ends of a histogram's buckets.
+type Bounds [numBounds]int64
+
+const ms = int64(time.Millisecond)
+
+var (
+	// TimeBounds are in nanoseconds.
+	TimeBounds = Bounds{0, ms, 5 * ms, 10 * ms, 25 * ms, 50 * ms, 100 * ms, 250 * ms, 500 * ms, 1000 * ms, 2500 * ms, 10_000 * ms, 30_000 * ms, 120_000 * ms}
+	// SizeBounds are in bytes.
+	SizeBounds = Bounds{0, 1 << 8, 1 << 10, 1 << 12, 1 << 14, 1 << 16, 1 << 18, 1 << 20, 1 << 22, 1 << 24, 1 << 26, 1 << 28, 1 << 30, 1 << 32}
+)
+
+// Histogram counts values by bucket. The last bucket has no upper end.
+type Histogram struct {
+	Buckets [numBounds + 1]uint64
+	Sum     float64
+}
+
+func (h *Histogram) observe(bounds *Bounds, value int64) {
+	i := 0
+	for i < numBounds && value > bounds[i] {
+		i++
+	}
+	h.Buckets[i]++
+	h.Sum += float64(value)
+}

@@ -1,0 +1,51 @@
+// Package metrics shows the pools and the processor to Prometheus. It reads them
+// when scraped, so a request pays nothing for it.
+package metrics
+
+import (
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"plimsoll/internal/pools"
+	"plimsoll/internal/processor"
+)
+
+// Handler serves the metrics.
+func Handler(set *pools.Set, proc *processor.Processor, version string) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
+			s := sink(out)
+			s.gauge(buildInfo, 1, version)
+			s.gauge(openStreams, float64(proc.OpenStreams()))
+			for _, status := range set.Statuses() {
+				s.pool(&status)
+			}
+		}),
+	)
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+}
+
+var (
+	buildInfo   = describe("build_info", "Always 1, labelled with the version.", "version")
+	openStreams = describe("open_streams", "Streams that Envoy has open to this server.")
+)
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("plimsoll_"+name, help, labels, nil)
+}
+
+type sink chan<- prometheus.Metric
+
+func (s sink) gauge(d *prometheus.Desc, value float64, labels ...string) {
+	s <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
+}
+
+func (s sink) counter(d *prometheus.Desc, value uint64, labels ...string) {
+	s <- prometheus.MustNewConstMetric(d, prometheus.CounterValue, float64(value), labels...)
+}

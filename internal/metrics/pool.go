@@ -1,0 +1,72 @@
+package metrics
+
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"plimsoll/internal/ledger"
+	"plimsoll/internal/pools"
+)
+
+var (
+	requestsInFlight = describe("requests_in_flight", "Slots reserved.", "pool")
+	bytesInFlight    = describe("bytes_in_flight", "Bytes reserved.", "pool")
+	queuedRequests   = describe("queued_requests", "Requests waiting for room.", "pool")
+	requestsLimit    = describe("requests_limit", "The limit on slots in force.", "pool")
+	bytesLimit       = describe("bytes_limit", "The limit on bytes in force.", "pool")
+
+	admitted  = describe("admitted_total", "Requests admitted.", "pool", "priority")
+	shed      = describe("shed_total", "Requests refused, by reason and the resource that was lacking.", "pool", "priority", "reason", "resource")
+	cancelled = describe("cancelled_total", "Waiters whose client left.", "pool", "priority")
+	revoked   = describe("revoked_total", "Requests refused after their admission, and so counted as both.", "pool", "priority")
+
+	wait   = describe("wait_seconds", "How long admitted requests waited.", "pool")
+	hold   = describe("hold_seconds", "How long reservations were held.", "pool")
+	weight = describe("weight_bytes", "The bytes that reservations held at their end.", "pool")
+)
+
+func (s sink) pool(p *pools.Status) {
+	name := p.Policy.Name
+	s.gauge(requestsInFlight, float64(p.Used.Requests), name)
+	s.gauge(bytesInFlight, float64(p.Used.Bytes), name)
+	s.gauge(queuedRequests, float64(p.Queued), name)
+	s.gauge(requestsLimit, float64(p.Settings.Limit.Requests), name)
+	s.gauge(bytesLimit, float64(p.Settings.Limit.Bytes), name)
+	s.histogram(wait, &p.Wait, &ledger.TimeBounds, float64(time.Second), name)
+	s.histogram(hold, &p.Hold, &ledger.TimeBounds, float64(time.Second), name)
+	s.histogram(weight, &p.Weight, &ledger.SizeBounds, 1, name)
+
+	for _, priority := range ledger.Priorities {
+		// A series that can occur starts at zero, so that its first rise is seen.
+		count := func(d *prometheus.Desc, value uint64, possible bool, labels ...string) {
+			if value > 0 || possible && p.Policy.Reached[priority] {
+				s.counter(d, value, append([]string{name, priority.String()}, labels...)...)
+			}
+		}
+		count(admitted, p.Admitted[priority], true)
+		count(cancelled, p.Cancelled[priority], true)
+		count(revoked, p.Revoked[priority], true)
+		for reason := range ledger.Reason(ledger.NumReasons) {
+			for resource := range ledger.Resource(ledger.NumResources) {
+				count(shed, p.Shed[priority][reason][resource], usual(reason, resource), reason.String(), resource.String())
+			}
+		}
+	}
+}
+
+// usual picks the refusals that any overloaded pool makes.
+func usual(reason ledger.Reason, resource ledger.Resource) bool {
+	return reason == ledger.QueueFull || reason == ledger.Timeout || reason == ledger.TooLarge && resource == ledger.Bytes
+}
+
+func (s sink) histogram(d *prometheus.Desc, h *ledger.Histogram, bounds *ledger.Bounds, unit float64, pool string) {
+	var total uint64
+	buckets := make(map[float64]uint64, len(bounds))
+	for i, n := range h.Buckets {
+		if total += n; i < len(bounds) {
+			buckets[float64(bounds[i])/unit] = total
+		}
+	}
+	s <- prometheus.MustNewConstHistogram(d, total, h.Sum/unit, buckets, pool)
+}

@@ -1,0 +1,64 @@
+package policy
+
+import (
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"plimsoll/internal/ledger"
+)
+
+// Share is what one priority can use of a pool.
+type Share struct {
+	Priority  ledger.Priority
+	Threshold int
+	Ceiling   ledger.Amount
+}
+
+// Shares covers the priorities that can reach the pool.
+func (p *Pool) Shares() (shares []Share) {
+	for _, priority := range ledger.Priorities {
+		if p.Reached[priority] {
+			shares = append(shares, Share{priority, p.Thresholds[priority], p.Limit.Percent(p.Thresholds[priority])})
+		}
+	}
+	return shares
+}
+
+// Warnings lists what is valid but probably not meant.
+func (p *Policy) Warnings() (warnings []string) {
+	for _, pool := range p.Pools {
+		shares := pool.Shares()
+		if len(shares) < 2 || shares[0].Priority != ledger.Critical {
+			continue
+		}
+		// A body is let in on the use before it, so it can reach past its ceiling.
+		if kept := shares[0].Ceiling.Bytes - shares[1].Ceiling.Bytes; kept > 0 && pool.MaxBody > kept {
+			warnings = append(warnings, fmt.Sprintf(
+				"pool %s: one %v body of %v could take the %v kept for critical; lower max_body or raise bytes",
+				pool.Name, shares[1].Priority, Size(pool.MaxBody), Size(kept).Rounded()))
+		}
+	}
+	return warnings
+}
+
+// Describe prints the limits in effect.
+func (p *Policy) Describe(w io.Writer) error {
+	var text strings.Builder
+	for _, pool := range p.Pools {
+		fmt.Fprintf(&text, "pool %s: %d requests, %v, bodies up to %v, %d may wait for %v\n",
+			pool.Name, pool.Limit.Requests, Size(pool.Limit.Bytes), Size(pool.MaxBody), pool.QueueSize, pool.QueueWait)
+		for _, s := range pool.Shares() {
+			fmt.Fprintf(&text, "  %v\t%d%%\t%d requests\t%v\n", s.Priority, s.Threshold, s.Ceiling.Requests, Size(s.Ceiling.Bytes).Rounded())
+		}
+	}
+	for _, warning := range p.Warnings() {
+		fmt.Fprintln(&text, "warning:", warning)
+	}
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	if _, err := io.WriteString(table, text.String()); err != nil {
+		return err
+	}
+	return table.Flush()
+}

@@ -1,0 +1,143 @@
+package policy
+
+import (
+	"cmp"
+	"encoding"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// maxValues bounds what aliases can expand to.
+const maxValues = 500_000
+
+// reader fills the file's types from YAML nodes. It remembers each key's line and
+// carries on past a fault, so that one run reports them all.
+type reader struct {
+	name   string
+	lines  map[string]int // by path, such as pools.default.bytes
+	faults []fault
+	values int
+}
+
+type fault struct {
+	line       int
+	path, text string
+}
+
+func (r *reader) has(path string) bool { return r.lines[path] > 0 }
+
+// failf reports a fault at path. Only its first counts, as the rest follow from it.
+func (r *reader) failf(path, format string, args ...any) {
+	if r.failed(path) {
+		return
+	}
+	line := r.lines[path]
+	for parent := path; line == 0 && parent != ""; line = r.lines[parent] {
+		parent = parent[:max(strings.LastIndexAny(parent, ".["), 0)]
+	}
+	r.faults = append(r.faults, fault{max(line, 1), path, fmt.Sprintf(format, args...)})
+}
+
+// maxFaults is more than anyone reads.
+const maxFaults = 100
+
+func (r *reader) failed(path string) bool {
+	return len(r.faults) >= maxFaults || slices.ContainsFunc(r.faults, func(f fault) bool { return f.path == path })
+}
+
+func (r *reader) failYAML(path string, err error) {
+	all := &yaml.LoadErrors{}
+	if !errors.As(err, &all) {
+		one := &yaml.LoadError{Message: err.Error()}
+		errors.As(err, &one)
+		all.Errors = append(all.Errors, one)
+	}
+	for _, e := range all.Errors {
+		r.faults = append(r.faults, fault{max(e.Mark.Line, 1), path, strings.TrimSpace(e.Message + " " + e.ContextMsg)})
+	}
+}
+
+func (r *reader) err() error {
+	slices.SortStableFunc(r.faults, func(a, b fault) int { return cmp.Compare(a.line, b.line) })
+	var errs []error
+	for _, f := range r.faults {
+		errs = append(errs, fmt.Errorf("%s:%d: %s", r.name, f.line, strings.TrimPrefix(f.path+": "+f.text, ": ")))
+	}
+	return errors.Join(errs...)
+}
+
+func (r *reader) read(n *yaml.Node, out reflect.Value, path string) {
+	if r.values++; r.values > maxValues {
+		r.failf("", "more than %d values, with aliases expanded", maxValues)
+		return
+	}
+	if n.Kind == yaml.AliasNode {
+		n = n.Alias
+	}
+	if d, ok := out.Addr().Interface().(interface{ setDefaults() }); ok {
+		d.setDefaults()
+	}
+	null := n.ShortTag() == "!!null"
+	switch value, isText := out.Addr().Interface().(encoding.TextUnmarshaler); {
+	case isText && (null || n.Kind != yaml.ScalarNode):
+		r.failf(path, "needs a single value: %v", value.UnmarshalText(nil))
+	case isText:
+		if err := value.UnmarshalText([]byte(strings.TrimSpace(n.Value))); err != nil {
+			r.failf(path, "cannot be %.80q: %v", n.Value, err)
+		}
+	case null:
+	case n.Kind != yaml.MappingNode:
+		r.failf(path, "needs keys and values under it, written as `key: value`%s", knownKeys(out.Type()))
+	default:
+		r.readMapping(n, out, path)
+	}
+}
+
+func (r *reader) readMapping(n *yaml.Node, out reflect.Value, path string) {
+	// The library applies merge keys and refuses repeated ones.
+	var entries map[string]yaml.Node
+	if err := n.Load(&entries); err != nil {
+		r.failYAML(path, err)
+		return
+	}
+	keyLines := map[string]int{}
+	for pair := range slices.Chunk(n.Content, 2) {
+		keyLines[pair[0].Value] = pair[0].Line
+	}
+	if out.Kind() == reflect.Map {
+		out.Set(reflect.MakeMap(out.Type()))
+	}
+	for _, key := range slices.Sorted(maps.Keys(entries)) {
+		value, at := entries[key], strings.TrimPrefix(path+"."+key, ".")
+		r.lines[at] = cmp.Or(keyLines[key], value.Line)
+		if out.Kind() == reflect.Map {
+			element := reflect.New(out.Type().Elem()).Elem()
+			r.read(&value, element, at)
+			out.SetMapIndex(reflect.ValueOf(key), element)
+		} else if i := slices.Index(keysOf(out.Type()), key); i >= 0 {
+			r.read(&value, out.Field(i), at)
+		} else {
+			r.failf(at, "unknown key%s", knownKeys(out.Type()))
+		}
+	}
+}
+
+func keysOf(t reflect.Type) (keys []string) {
+	for field := range t.Fields() {
+		keys = append(keys, field.Tag.Get("yaml"))
+	}
+	return keys
+}
+
+func knownKeys(t reflect.Type) string {
+	if t.Kind() != reflect.Struct {
+		return ""
+	}
+	return "; the keys here are " + strings.Join(keysOf(t), ", ")
+}

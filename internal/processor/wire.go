@@ -1,0 +1,158 @@
+package processor
+
+import (
+	"errors"
+
+	filterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"plimsoll/internal/policy"
+)
+
+// This file reads a ProcessingRequest by hand. The generated code builds every
+// header, which costs more than all the rest of a request.
+
+// phase is the number of the field that a message carries.
+type phase protowire.Number
+
+const (
+	requestHeaders phase = iota + 2
+	responseHeaders
+	requestBody
+	responseBody
+	requestTrailers
+	responseTrailers
+)
+
+// message is the part of a ProcessingRequest that matters here.
+type message struct {
+	phase       phase // 0 for one that this server does not know
+	endOfStream bool
+	request     policy.Request // from request headers
+	status      string         // from response headers
+	chunk       []byte         // from a body; points into the wire form
+	observing   bool           // Envoy will ignore the reply
+	bodyModes   bodyModes      // as configured; only in a stream's first message
+}
+
+type bodyModes struct {
+	request, response filterv3.ProcessingMode_BodySendMode
+}
+
+var errMalformed = errors.New("malformed message from Envoy")
+
+// decode keeps only the headers that p reads.
+func (m *message) decode(wire []byte, p *policy.Policy) error {
+	var broken bool
+	for f := (fields{rest: wire, broken: &broken}); f.next(); {
+		switch n := phase(f.number); {
+		case n == requestHeaders || n == responseHeaders:
+			m.phase = n
+			m.decodeHeaders(f.inner(), p)
+		case n == requestBody || n == responseBody:
+			m.phase = n
+			m.decodeBody(f.inner())
+		case n == requestTrailers || n == responseTrailers:
+			m.phase = n
+		case n == 10:
+			m.observing = f.varint != 0
+		case n == 11:
+			m.bodyModes.decode(f.inner())
+		}
+	}
+	if broken {
+		return errMalformed
+	}
+	return nil
+}
+
+func (m *message) decodeHeaders(f fields, p *policy.Policy) {
+	for f.next() {
+		switch f.number {
+		case 1:
+			for list := f.inner(); list.next(); {
+				if list.number == 1 {
+					m.decodeHeader(list.inner(), p)
+				}
+			}
+		case 3:
+			m.endOfStream = f.varint != 0
+		}
+	}
+	m.request.HasBody = m.phase == requestHeaders && !m.endOfStream
+}
+
+func (m *message) decodeHeader(f fields, p *policy.Policy) {
+	var name, value []byte
+	for f.next() {
+		switch f.number {
+		case 1:
+			name = f.bytes
+		case 2, 3: // value, raw_value
+			value = f.bytes
+		}
+	}
+	if m.phase == requestHeaders {
+		p.Note(&m.request, name, value)
+	} else if string(name) == ":status" {
+		m.status = string(value)
+	}
+}
+
+func (m *message) decodeBody(f fields) {
+	for f.next() {
+		switch f.number {
+		case 1:
+			m.chunk = f.bytes
+		case 2:
+			m.endOfStream = f.varint != 0
+		}
+	}
+}
+
+func (b *bodyModes) decode(f fields) {
+	for f.next() {
+		switch mode := filterv3.ProcessingMode_BodySendMode(f.varint); f.number {
+		case 1:
+			b.request = mode
+		case 2:
+			b.response = mode
+		}
+	}
+}
+
+// fields steps through one protobuf message.
+type fields struct {
+	rest   []byte
+	broken *bool // shared with the messages inside it
+
+	number protowire.Number
+	bytes  []byte
+	varint uint64
+}
+
+func (f *fields) inner() fields { return fields{rest: f.bytes, broken: f.broken} }
+
+func (f *fields) next() bool {
+	if len(f.rest) == 0 {
+		return false
+	}
+	number, kind, n := protowire.ConsumeTag(f.rest)
+	if n >= 0 {
+		f.number, f.bytes, f.varint, f.rest = number, nil, 0, f.rest[n:]
+		switch kind {
+		case protowire.BytesType:
+			f.bytes, n = protowire.ConsumeBytes(f.rest)
+		case protowire.VarintType:
+			f.varint, n = protowire.ConsumeVarint(f.rest)
+		default:
+			n = protowire.ConsumeFieldValue(number, kind, f.rest)
+		}
+	}
+	if n < 0 {
+		*f.broken = true
+		return false
+	}
+	f.rest = f.rest[n:]
+	return true
+}
