@@ -1,0 +1,156 @@
+// Package e2e tests Plimsoll's promises through real Envoys. What the service
+// saw is the evidence; Plimsoll's gauges mostly tell a test when to go on.
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
+
+	"plimsoll/test/rig"
+)
+
+const (
+	kib = 1 << 10
+	mib = 1 << 20
+
+	inFlight    = "plimsoll_requests_in_flight"
+	bytesHeld   = "plimsoll_bytes_in_flight"
+	queued      = "plimsoll_queued_requests"
+	openStreams = "plimsoll_open_streams"
+	admitted    = "plimsoll_admitted_total"
+	shed        = "plimsoll_shed_total"
+	cancelled   = "plimsoll_cancelled_total"
+)
+
+// pool returns the options of a server whose default pool has these YAML keys.
+func pool(keys string) rig.ServerOptions {
+	return rig.ServerOptions{Policy: "pools: {default: {" + keys + "}}\n"}
+}
+
+// byPriority is pool, with x-priority believed.
+func byPriority(keys string) rig.ServerOptions {
+	opts := pool(keys)
+	opts.Policy += "priority: {header: x-priority}\n"
+	return opts
+}
+
+var (
+	oneSlot = pool("requests: 1, queue: {size: 0}")
+	// The wait is longer than any test, so a waiter leaves only for the reason under test.
+	oneSlotAndQueue = pool("requests: 1, queue: {size: 8, wait: 10m}")
+)
+
+// A stack is a rig.Stack and its clients, bound to one test.
+type stack struct {
+	*rig.Stack
+	t       *testing.T
+	version string
+	clients map[protocol]*http.Transport
+}
+
+// onEveryEnvoy runs test on a fresh stack for each Envoy version, in parallel.
+func onEveryEnvoy(t *testing.T, server rig.ServerOptions, test func(*testing.T, *stack), edits ...rig.Edit) {
+	t.Parallel()
+	for _, version := range rig.EnvoyVersions() {
+		t.Run(version, func(t *testing.T) {
+			t.Parallel()
+			started, err := rig.StartStack(rig.StackOptions{Server: &server, Envoy: rig.EnvoyOptions{Version: version, Edits: edits}})
+			rig.Check(t, err)
+			s := &stack{Stack: started, t: t, version: version, clients: newClients()}
+			// Not t.Cleanup, which runs after the test's context has cancelled its requests.
+			defer s.stop()
+			test(t, s)
+		})
+	}
+}
+
+func (s *stack) stop() {
+	if !s.Server.Exited() && !s.Envoy.Exited() {
+		assert.Zero(s.t, s.uncounted(), "requests that Envoy let through without a verdict")
+	}
+	if err := s.Stop(); err != nil {
+		s.t.Error(err)
+	}
+	if s.t.Failed() {
+		s.t.Logf("extproc:\n%s\nEnvoy:\n%s", tail(s.Server.Log()), tail(s.Envoy.Log()))
+	}
+}
+
+func tail(log string) string { return log[max(0, len(log)-2*kib):] }
+
+// viaNewEnvoy returns a view of s through another Envoy, which has no filter if processor is empty.
+func (s *stack) viaNewEnvoy(processor string) *stack {
+	envoy, err := rig.StartEnvoy(rig.EnvoyOptions{Version: s.version, Processor: processor, Service: s.Service.Addr})
+	require.NoError(s.t, err)
+	s.t.Cleanup(envoy.Stop)
+	view := *s
+	view.Stack = &rig.Stack{Service: s.Service, Server: s.Server, Envoy: envoy}
+	return &view
+}
+
+func (s *stack) uncounted() int {
+	n, err := s.Envoy.Uncounted()
+	assert.NoError(s.t, err)
+	return n
+}
+
+func (s *stack) stat(name string) int {
+	s.t.Helper()
+	n, err := s.Envoy.Stat(name)
+	require.NoError(s.t, err)
+	return n
+}
+
+func (s *stack) metric(name string, labels ...string) int {
+	s.t.Helper()
+	value, err := s.Server.Metric(name, labels...)
+	require.NoError(s.t, err)
+	return int(value)
+}
+
+// await waits until get returns want.
+func await[T comparable](t *testing.T, what string, want T, get func() T) {
+	t.Helper()
+	require.NoError(t, rig.Poll(func() error {
+		if got := get(); got != want {
+			return fmt.Errorf("%s: still %v, want %v", what, got, want)
+		}
+		return nil
+	}))
+}
+
+func (s *stack) awaitMetric(name string, want int) {
+	s.t.Helper()
+	await(s.t, name, want, func() int { return s.metric(name) })
+}
+
+func (s *stack) awaitArrivals(gate *rig.Gate, want int) {
+	s.t.Helper()
+	await(s.t, "requests at the gate", want, gate.Arrived)
+}
+
+// awaitEmpty waits until nothing is held. A release can trail the client's last byte.
+func (s *stack) awaitEmpty() {
+	s.t.Helper()
+	for _, name := range []string{openStreams, inFlight, bytesHeld, queued} {
+		s.awaitMetric(name, 0)
+	}
+}
+
+// addRoute puts a copy of the HTTP route first, for the caller to change.
+func addRoute(c *rig.Config, match *routev3.RouteMatch) *routev3.Route {
+	route := proto.CloneOf(c.Route("http"))
+	route.Name, route.Match = "added", match
+	c.Host().Routes = append([]*routev3.Route{route}, c.Host().Routes...)
+	return route
+}
+
+func onPath(path string) *routev3.RouteMatch {
+	return &routev3.RouteMatch{PathSpecifier: &routev3.RouteMatch_Path{Path: path}}
+}
