@@ -20,12 +20,17 @@ var root = sync.OnceValues(func() (string, error) {
 })
 
 // Shipped returns a file of the repository's envoy directory.
-func Shipped(name string) (string, error) {
+func Shipped(name string) (string, error) { return readFile("envoy", name) }
+
+// Example returns a file of the repository's examples directory.
+func Example(name string) (string, error) { return readFile("examples", name) }
+
+func readFile(folder, name string) (string, error) {
 	dir, err := root()
 	if err != nil {
 		return "", err
 	}
-	text, err := os.ReadFile(filepath.Join(dir, "envoy", name))
+	text, err := os.ReadFile(filepath.Join(dir, folder, name))
 	return string(text), err
 }
 

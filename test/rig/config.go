@@ -14,6 +14,7 @@ import (
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"go.yaml.in/yaml/v4"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/anypb"
@@ -35,6 +36,21 @@ type Config struct {
 
 // An Edit changes the configuration before Envoy starts.
 type Edit func(*Config)
+
+// Forward adds to the headers that Envoy shows the processor.
+func Forward(headers ...string) Edit {
+	return func(c *Config) {
+		allowed := c.Filter.GetForwardRules().GetAllowedHeaders()
+		for _, name := range headers {
+			allowed.Patterns = append(allowed.Patterns, &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Exact{Exact: name}})
+		}
+	}
+}
+
+// Attributes adds to the attributes that Envoy sends with a request's headers.
+func Attributes(names ...string) Edit {
+	return func(c *Config) { c.Filter.RequestAttributes = append(c.Filter.RequestAttributes, names...) }
+}
 
 // Listener returns the one listener.
 func (c *Config) Listener() *listenerv3.Listener {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 )
 
 // ServerOptions configures `extproc serve`. The zero value has no policy file and free TCP ports.
@@ -74,10 +75,45 @@ func (s *Server) Stop() error {
 	return os.RemoveAll(s.dir)
 }
 
+// ReplacePolicy puts a new policy file in place by renaming it, so that the
+// server never reads half of one. It does not wait for a reload.
+func (s *Server) ReplacePolicy(policy string) error {
+	next := s.PolicyFile + ".next"
+	if err := os.WriteFile(next, []byte(policy), 0o644); err != nil {
+		return err
+	}
+	return os.Rename(next, s.PolicyFile)
+}
+
+// Reload replaces the policy, sends SIGHUP and waits until the server has taken it.
+func (s *Server) Reload(policy string) error {
+	taken := func() (float64, error) { return s.Metric("plimsoll_policy_reloads_total", "result=ok") }
+	before, err := taken()
+	if err != nil {
+		return err
+	}
+	if err := s.ReplacePolicy(policy); err != nil {
+		return err
+	}
+	if err := s.Signal(syscall.SIGHUP); err != nil {
+		return err
+	}
+	return Poll(func() error {
+		now, err := taken()
+		if err == nil && now == before {
+			err = fmt.Errorf("extproc did not take the policy:\n%s", s.Log())
+		}
+		return err
+	})
+}
+
+// Metrics returns the whole page of metrics.
+func (s *Server) Metrics() (string, error) { return get(s.Admin, "/metrics") }
+
 // Metric returns the sum of the series of a metric that have all the labels,
 // each written as name=value. A metric with no such series is an error.
 func (s *Server) Metric(name string, labels ...string) (float64, error) {
-	page, err := get(s.Admin, "/metrics")
+	page, err := s.Metrics()
 	if err != nil {
 		return 0, err
 	}

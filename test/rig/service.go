@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"google.golang.org/grpc"
 )
 
 // A request steers the Service with headers, which leaves its path free for the policy.
@@ -41,12 +43,13 @@ type ServiceOptions struct {
 	ServiceTime time.Duration // spent on each request, even if its client has gone
 }
 
-// A Service is the server behind Envoy. It speaks HTTP/1.1 and cleartext HTTP/2.
+// A Service is the server behind Envoy. It speaks HTTP/1.1, cleartext HTTP/2 and gRPC.
 type Service struct {
 	Addr string
 	witness
 
 	server      *http.Server
+	grpc        *grpc.Server // served through server
 	serviceTime time.Duration
 	workers     chan struct{} // nil for no limit
 	gates       sync.Map      // name to *Gate
@@ -65,6 +68,7 @@ func StartService(opts ServiceOptions) (*Service, error) {
 	if opts.Workers > 0 {
 		s.workers = make(chan struct{}, opts.Workers)
 	}
+	s.grpc = s.newGRPCServer()
 	s.server = &http.Server{Handler: http.HandlerFunc(s.serve), Protocols: new(http.Protocols)}
 	s.server.Protocols.SetHTTP1(true)
 	s.server.Protocols.SetUnencryptedHTTP2(true)
@@ -79,6 +83,10 @@ func (s *Service) Stop() {
 }
 
 func (s *Service) serve(w http.ResponseWriter, r *http.Request) {
+	if fromGRPCClient(r) {
+		s.grpc.ServeHTTP(w, r)
+		return
+	}
 	s.answer(w, r)
 	if r.Header.Get(ActionHeader) == Tunnel {
 		tunnel(w, r)
@@ -104,10 +112,7 @@ func (s *Service) answer(w http.ResponseWriter, r *http.Request) {
 			panic(http.ErrAbortHandler)
 		}
 	}
-	s.work(r)
-	if g := s.gate(gate, BeforeHeaders); g != nil {
-		s.pass(g)
-	}
+	s.work(r.Header.Get(HoldHeader), gate)
 
 	body := []byte(Answer)
 	switch action {
@@ -134,11 +139,19 @@ func (s *Service) answer(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(body)
 }
 
-func (s *Service) work(r *http.Request) {
-	d := s.serviceTime
-	if hold, err := time.ParseDuration(r.Header.Get(HoldHeader)); err == nil {
-		d = hold
+// work is what comes between a request and its answer. It takes the values of HoldHeader and GateHeader.
+func (s *Service) work(hold, gate string) {
+	d, err := time.ParseDuration(hold)
+	if err != nil {
+		d = s.serviceTime
 	}
+	s.spend(d)
+	if g := s.gate(gate, BeforeHeaders); g != nil {
+		s.pass(g)
+	}
+}
+
+func (s *Service) spend(d time.Duration) {
 	if d <= 0 {
 		return
 	}
