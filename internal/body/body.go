@@ -7,6 +7,7 @@ import "errors"
 // Kind is how a body is weighed.
 type Kind uint8
 
+// The kinds. Those from Undeclared on are watched.
 const (
 	None       Kind = iota // no body, or a tunnel
 	Declared               // by its Content-Length, which Envoy enforces

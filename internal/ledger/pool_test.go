@@ -89,7 +89,7 @@ func TestWaiterIsShedAfterItsWaitAndTheNextMovesUp(t *testing.T) {
 		time.Sleep(time.Second - 1)
 		small := start(t.Context(), p, Request{Bytes: 1})
 		require.False(t, large.done)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		require.True(t, small.admitted())
 		require.Equal(t, ShedError{Timeout, Bytes}, large.err)
 	})

@@ -3,6 +3,7 @@ package ledger
 // Priority is how important a request is. A smaller value goes first.
 type Priority uint8
 
+// The priorities, and their number.
 const (
 	Critical Priority = iota
 	High

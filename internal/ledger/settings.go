@@ -28,6 +28,7 @@ func (a Amount) shareOf(limit Amount) float64 {
 // Resource names one of the two things that a pool limits.
 type Resource uint8
 
+// The resources, and their number.
 const (
 	Requests Resource = iota
 	Bytes

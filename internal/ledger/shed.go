@@ -5,6 +5,7 @@ import "errors"
 // Reason says why a request was refused.
 type Reason uint8
 
+// The reasons, and their number.
 const (
 	QueueFull Reason = iota // no room to wait, or displaced from the queue
 	Timeout                 // waited as long as it may

@@ -1,6 +1,9 @@
 package policy
 
-import "strings"
+import (
+	"net/http"
+	"strings"
+)
 
 // Request is what a policy needs to know of a request.
 type Request struct {
@@ -29,7 +32,7 @@ func (p *Policy) Note(req *Request, name, value []byte) {
 	case "upgrade":
 		req.Upgrade = true
 	}
-	if string(name) == p.priorityHeader {
+	if len(name) > 0 && string(name) == p.priorityHeader {
 		req.headers = append(req.headers, header{p.priorityHeader, string(value)})
 	}
 }
@@ -51,4 +54,4 @@ func (r *Request) only(name string) (value string, ok bool) {
 func (r *Request) SpeaksGRPC() bool { return strings.HasPrefix(r.ContentType, "application/grpc") }
 
 // Tunnel reports a CONNECT or an upgrade.
-func (r *Request) Tunnel() bool { return r.Upgrade || r.Method == "CONNECT" }
+func (r *Request) Tunnel() bool { return r.Upgrade || r.Method == http.MethodConnect }

@@ -45,18 +45,18 @@ var errMalformed = errors.New("malformed message from Envoy")
 func (m *message) decode(wire []byte, p *policy.Policy) error {
 	var broken bool
 	for f := (fields{rest: wire, broken: &broken}); f.next(); {
-		switch n := phase(f.number); {
-		case n == requestHeaders || n == responseHeaders:
+		switch n := phase(f.number); n {
+		case requestHeaders, responseHeaders:
 			m.phase = n
 			m.decodeHeaders(f.inner(), p)
-		case n == requestBody || n == responseBody:
+		case requestBody, responseBody:
 			m.phase = n
 			m.decodeBody(f.inner())
-		case n == requestTrailers || n == responseTrailers:
+		case requestTrailers, responseTrailers:
 			m.phase = n
-		case n == 10:
+		case 10:
 			m.observing = f.varint != 0
-		case n == 11:
+		case 11:
 			m.bodyModes.decode(f.inner())
 		}
 	}
@@ -134,8 +134,14 @@ type fields struct {
 func (f *fields) inner() fields { return fields{rest: f.bytes, broken: f.broken} }
 
 func (f *fields) next() bool {
-	if len(f.rest) == 0 {
+	b := f.rest
+	if len(b) == 0 {
 		return false
+	}
+	// Nearly every field is a short string, with one byte each for its tag and length.
+	if len(b) > 1 && b[0]&0x87 == byte(protowire.BytesType) && b[0] > 7 && b[1] < 0x80 && int(b[1]) <= len(b)-2 {
+		f.number, f.bytes, f.varint, f.rest = protowire.Number(b[0]>>3), b[2:2+b[1]], 0, b[2+b[1]:]
+		return true
 	}
 	number, kind, n := protowire.ConsumeTag(f.rest)
 	if n >= 0 {

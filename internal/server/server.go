@@ -60,7 +60,7 @@ func Run(ctx context.Context, o Options, log *slog.Logger) error {
 	logPolicy(log, p)
 	log.Info("serving", "version", o.Version, "listen", grpcListener.Addr().String(), "admin", adminListener.Addr().String())
 	failed := make(chan error, 2)
-	go func() { failed <- grpcServer.Serve(grpcListener) }()
+	go func() { failed <- grpcServer.Serve(quiet(grpcListener)) }()
 	go func() { failed <- adminServer.Serve(adminListener) }()
 	select {
 	case err = <-failed:

@@ -1,0 +1,156 @@
+package policy
+
+import (
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf16"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"plimsoll/internal/body"
+	"plimsoll/internal/ledger"
+)
+
+func parse(t testing.TB, text string) *Policy {
+	t.Helper()
+	p, err := Parse("p.yaml", []byte(text))
+	require.NoError(t, err)
+	return p
+}
+
+// request builds one from "name: value" lines.
+func request(p *Policy, lines ...string) *Request {
+	req := &Request{Method: "GET", Path: "/"}
+	for _, line := range lines {
+		name, value, _ := strings.Cut(line, ": ")
+		p.Note(req, []byte(name), []byte(value))
+	}
+	return req
+}
+
+func TestDefaults(t *testing.T) {
+	pool := Default().Pools[0]
+	assert.Equal(t, ledger.Amount{Requests: 512, Bytes: 512 << 20}, pool.Limit)
+	assert.EqualValues(t, 32<<20, pool.MaxBody)
+	assert.Equal(t, 256, pool.QueueSize)
+	assert.Equal(t, time.Second, pool.QueueWait)
+	assert.EqualValues(t, 1<<20, parse(t, "pools: {default: {bytes: 1MiB}}").Pools[0].MaxBody)
+}
+
+func TestFileAsPeopleSaveItReadsTheSame(t *testing.T) {
+	const clean = "priority:\n  header: x-priority\npools:\n  default:\n    requests: 10\n    bytes: 64MiB\n    thresholds: {high: 70, best-effort: 5}\n"
+	wide := []byte{0xff, 0xfe}
+	for _, unit := range utf16.Encode([]rune(clean)) {
+		wide = append(wide, byte(unit), byte(unit>>8))
+	}
+	swap := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
+	for name, text := range map[string]string{
+		"CRLF":            swap("\n", "\r\n"),
+		"byte-order mark": "\ufeff" + clean,
+		"UTF-16":          string(wide),
+		"markers":         "---\n" + clean + "---\n",
+		"quoted numbers":  swap("10", `"10"`, "70", "'70'"),
+		"leading zero":    swap("10", "010"),
+		"spellings":       swap("70", "70%", "64MiB", "64 MiB", "best-effort", "Best_Effort", "x-priority", "X-Priority"),
+		"Kubernetes size": swap("64MiB", "64Mi"),
+		"plain size":      swap("64MiB", "67108864"),
+		"merge key":       swap("requests: 10", "<<: &base {requests: 10, bytes: 1MiB}"),
+		"JSON":            `{"priority": {"header": "x-priority"},` + "\n\t" + `"pools": {"default": {"requests": 10, "bytes": 67108864, "thresholds": {"high": 70, "best-effort": 5}}}}`,
+	} {
+		got := parse(t, text)
+		assert.Equal(t, parse(t, clean).Pools, got.Pools, name)
+		assert.Equal(t, ledger.High, got.Classify(request(got, "x-priority: high")).Priority, name)
+	}
+}
+
+func TestFaultsNameTheLineAndTheFix(t *testing.T) {
+	pool := func(keys string) string { return "pools:\n  default:\n    " + keys }
+	for text, want := range map[string]string{
+		pool("reqests: 1"):                          "p.yaml:3: pools.default.reqests: unknown key; the keys here are requests, bytes",
+		pool("requests: 1.5"):                       `p.yaml:3: pools.default.requests: cannot be "1.5": write a whole number`,
+		pool("requests: 0"):                         "p.yaml:3: pools.default.requests: must be at least 1",
+		pool("requests:"):                           "p.yaml:3: pools.default.requests: needs a single value",
+		pool("bytes: 512m"):                         "ambiguous: write 512MiB or 512MB",
+		pool("bytes: 1,5GB"):                        "write a size such as",
+		pool("bytes: 1.5"):                          "write a size such as",
+		pool("bytes: 99999PiB"):                     "write a size such as",
+		pool("bytes: 1MiB\n    max_body: 2MiB"):     "p.yaml:4: pools.default.max_body: 2MiB can never fit",
+		pool("queue: {wait: 5}"):                    "write a time with its unit",
+		pool("queue: 5"):                            "p.yaml:3: pools.default.queue: needs keys and values under it",
+		pool("thresholds:\n      low: 70"):          "p.yaml:4: pools.default.thresholds.low: low has 70, which is more than the 60 of normal",
+		pool("thresholds:\n      high: 50"):         "p.yaml:4: pools.default.thresholds.high: normal has 60",
+		pool("thresholds: {urgent: 5}"):             "not a priority",
+		pool("thresholds: {low: 0.3}"):              "write a whole percentage",
+		pool("requests: 1\n    requests: 2"):        `p.yaml:4: pools.default: mapping key "requests" already defined at line 3`,
+		"priority: {header: 'x y'}":                 "write a header's name",
+		"priority: {map: {gold: high}}":             "add priority.header",
+		"priority: {header: a, map: {gold: first}}": "write critical, high",
+		"pools: {}\n---\npools: {}":                 "p.yaml:2: a second document",
+		"pools:\n\tdefault: {}":                     "p.yaml:2: ",
+		"just words":                                "p.yaml:1: needs keys and values",
+		strings.Repeat("#", MaxFileSize+1):          "4MiB at most",
+	} {
+		_, err := Parse("p.yaml", []byte(text))
+		require.ErrorContains(t, err, want, "%.80s", text)
+		assert.NotContains(t, err.Error(), "\n", "one fault, one line")
+	}
+}
+
+func TestAllFaultsAreReportedTogether(t *testing.T) {
+	_, err := Parse("p.yaml", []byte("nonsense: 1\npools:\n  default:\n    requests: x\n    thresholds: {low: 99}\n"))
+	require.Error(t, err)
+	assert.Regexp(t, `^p.yaml:1: .*\np.yaml:4: .*\np.yaml:5: .*$`, err.Error())
+}
+
+func TestRoomIsKeptOnlyForPrioritiesThatCanCome(t *testing.T) {
+	for text, want := range map[string]ledger.Thresholds{
+		"":                          {100, 100, 100, 30, 10},
+		"priority: {default: low}":  {100, 100, 100, 100, 10},
+		"priority: {header: x-pri}": ledger.DefaultThresholds,
+		"pools: {default: {thresholds: {low: 20}}}": {100, 80, 60, 20, 10},
+	} {
+		assert.Equal(t, want, parse(t, text).Pools[0].Thresholds, text)
+	}
+}
+
+func TestPriorityFromHeader(t *testing.T) {
+	p := parse(t, "priority: {header: X-Plan, map: {Enterprise: high, critical: low}, default: best-effort}")
+	for want, cases := range map[ledger.Priority][][]string{
+		ledger.High:       {{"x-plan: HIGH"}, {"x-plan: enterPRISE"}},
+		ledger.Low:        {{"x-plan: critical"}},
+		ledger.BestEffort: {{}, {"x-plan: gold"}, {"x-priority: high"}, {"x-plan: high", "x-plan: high"}, {"x-plan: high,high"}},
+	} {
+		for _, lines := range cases {
+			assert.Equal(t, want, p.Classify(request(p, lines...)).Priority, lines)
+		}
+	}
+	assert.Equal(t, ledger.Normal, Default().Classify(request(Default(), ": critical")).Priority)
+}
+
+func TestWhatARequestWeighs(t *testing.T) {
+	p := parse(t, "pools: {default: {max_body: 100}}")
+	for lines, want := range map[string]body.Plan{
+		"content-length: 100":                  {Kind: body.Declared, Size: 100},
+		"content-length: 005":                  {Kind: body.Declared, Size: 5},
+		"content-length: 101":                  {Kind: body.Oversized},
+		"content-length: 9223372036854775808":  {Kind: body.Oversized},
+		"content-length: 18446744073709551615": {Kind: body.Oversized},
+		"upgrade: websocket|content-length: 7": {Kind: body.Declared, Size: 7},
+		"upgrade: websocket":                   {Kind: body.None},
+		":method: CONNECT":                     {Kind: body.None},
+		":method: GET":                         {Kind: body.Undeclared, Size: 100, Cap: 100},
+	} {
+		req := request(p, strings.Split(lines, "|")...)
+		assert.Zero(t, p.Classify(req).Body.Size, "%s, with no body", lines)
+		req.HasBody = true
+		assert.Equal(t, want, p.Classify(req).Body, lines)
+	}
+}
+
+func TestWarnsWhenOneBodyCouldTakeCriticalsRoom(t *testing.T) {
+	assert.Empty(t, parse(t, "priority: {header: p}").Warnings())
+	assert.Empty(t, parse(t, "pools: {default: {bytes: 64MiB}}").Warnings())
+	assert.Len(t, parse(t, "priority: {header: p}\npools: {default: {bytes: 64MiB}}").Warnings(), 1)
+}

@@ -1,0 +1,227 @@
+package processor
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/proto"
+
+	"plimsoll/internal/ledger"
+	"plimsoll/internal/policy"
+	"plimsoll/internal/pools"
+)
+
+// These tests cover what a real Envoy cannot be made to do, and what needs a fake clock.
+
+func mustParse(t testing.TB, text string) *policy.Policy {
+	t.Helper()
+	p, err := policy.Parse("policy", []byte(text))
+	require.NoError(t, err)
+	return p
+}
+
+func newRequest(p phase, headers *corev3.HeaderMap, chunk []byte, end bool) *extprocv3.ProcessingRequest {
+	h, b := &extprocv3.HttpHeaders{Headers: headers, EndOfStream: end}, &extprocv3.HttpBody{Body: chunk, EndOfStream: end}
+	r := &extprocv3.ProcessingRequest{}
+	switch p {
+	case requestHeaders:
+		r.Request = &extprocv3.ProcessingRequest_RequestHeaders{RequestHeaders: h}
+	case responseHeaders:
+		r.Request = &extprocv3.ProcessingRequest_ResponseHeaders{ResponseHeaders: h}
+	case requestBody:
+		r.Request = &extprocv3.ProcessingRequest_RequestBody{RequestBody: b}
+	case responseBody:
+		r.Request = &extprocv3.ProcessingRequest_ResponseBody{ResponseBody: b}
+	case requestTrailers:
+		r.Request = &extprocv3.ProcessingRequest_RequestTrailers{RequestTrailers: &extprocv3.HttpTrailers{Trailers: headers}}
+	case responseTrailers:
+		r.Request = &extprocv3.ProcessingRequest_ResponseTrailers{ResponseTrailers: &extprocv3.HttpTrailers{Trailers: headers}}
+	}
+	return r
+}
+
+// bench is a processor in a synctest bubble.
+type bench struct {
+	*Processor
+	t   *testing.T
+	ctx context.Context
+}
+
+func inBubble(t *testing.T, policyText string, test func(*testing.T, *bench)) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		b := &bench{New(pools.New(mustParse(t, policyText)), slog.New(slog.DiscardHandler)), t, ctx}
+		test(t, b)
+		cancel()
+		time.Sleep(time.Minute)
+		assert.Zero(t, b.status().Used, "after every stream has ended")
+		assert.Zero(t, b.OpenStreams())
+	})
+}
+
+func (b *bench) status() pools.Status {
+	synctest.Wait()
+	return b.pools.Statuses()[0]
+}
+
+// exchange stands in for Envoy's end of one stream.
+type exchange struct {
+	grpc.ServerStream
+	t       *testing.T
+	ctx     context.Context
+	in      chan []byte
+	out     chan *extprocv3.ProcessingResponse
+	ended   bool
+	panicky bool // the next reply panics
+}
+
+func (b *bench) open() *exchange {
+	e := &exchange{t: b.t, ctx: b.ctx, in: make(chan []byte, 100), out: make(chan *extprocv3.ProcessingResponse, 100)}
+	go func() {
+		assert.NoError(b.t, b.process(nil, e))
+		e.ended = true
+	}()
+	return e
+}
+
+func (e *exchange) Context() context.Context { return e.ctx }
+
+func (e *exchange) RecvMsg(m any) error {
+	select {
+	case wire, ok := <-e.in:
+		if !ok {
+			return io.EOF
+		}
+		return newCodec().Unmarshal(mem.BufferSlice{mem.SliceBuffer(wire)}, m)
+	case <-e.ctx.Done():
+		return e.ctx.Err()
+	}
+}
+
+func (e *exchange) SendMsg(m any) error {
+	if e.panicky {
+		e.panicky = false
+		panic("on purpose")
+	}
+	r := &extprocv3.ProcessingResponse{}
+	assert.NoError(e.t, proto.Unmarshal(m.(*reply).wire.Materialize(), r))
+	e.out <- r
+	return nil
+}
+
+// next returns the next reply, or nil if there is none yet.
+func (e *exchange) next() *extprocv3.ProcessingResponse {
+	synctest.Wait()
+	select {
+	case r := <-e.out:
+		return r
+	default:
+		return nil
+	}
+}
+
+func (e *exchange) send(r *extprocv3.ProcessingRequest) *extprocv3.ProcessingResponse {
+	e.in <- marshal(r)
+	return e.next()
+}
+
+func (e *exchange) headers(p phase, end bool, lines ...string) *extprocv3.ProcessingResponse {
+	headers := &corev3.HeaderMap{}
+	for _, line := range lines {
+		name, value, _ := strings.Cut(line, ": ")
+		headers.Headers = append(headers.Headers, &corev3.HeaderValue{Key: name, RawValue: []byte(value)})
+	}
+	return e.send(newRequest(p, headers, nil, end))
+}
+
+func (e *exchange) close() {
+	close(e.in)
+	synctest.Wait()
+}
+
+func details(r *extprocv3.ProcessingResponse) string { return r.GetImmediateResponse().GetDetails() }
+
+func TestPanicIsAVerdictAndReleasesOnce(t *testing.T) {
+	inBubble(t, "", func(t *testing.T, b *bench) {
+		e := b.open()
+		e.panicky = true
+		require.Equal(t, "plimsoll_error", details(e.headers(requestHeaders, false, "content-length: 9")))
+		e.close()
+		assert.Zero(t, b.status().Used)
+		assert.EqualValues(t, 1, b.status().Revoked[ledger.Normal])
+	})
+}
+
+func TestMalformedMessageIsRefused(t *testing.T) {
+	inBubble(t, "", func(t *testing.T, b *bench) {
+		e := b.open()
+		e.in <- []byte{0x12, 0x7f, 1}
+		require.Equal(t, "plimsoll_error", details(e.next()))
+		assert.True(t, e.ended)
+	})
+}
+
+func TestEachPhaseIsAnsweredInKindOnce(t *testing.T) {
+	for first, want := range map[phase]int64{requestHeaders: 1, requestBody: 0, responseHeaders: 0, responseTrailers: 0} {
+		inBubble(t, "", func(t *testing.T, b *bench) {
+			e := b.open()
+			for _, p := range []phase{first, requestBody, requestTrailers, responseHeaders, responseBody, responseTrailers, first} {
+				r := e.headers(p, false).ProtoReflect()
+				answered := r.WhichOneof(r.Descriptor().Oneofs().ByName("response")).Name()
+				require.EqualValues(t, p, (&extprocv3.ProcessingRequest{}).ProtoReflect().Descriptor().Fields().ByName(answered).Number())
+				require.Nil(t, e.next())
+				require.Equal(t, want, b.status().Used.Requests)
+			}
+			require.Nil(t, e.headers(0, false), "a message of no known phase")
+		})
+	}
+}
+
+func TestSilentRequestStaysCounted(t *testing.T) {
+	inBubble(t, "", func(t *testing.T, b *bench) {
+		b.open().headers(requestHeaders, false, "content-length: 9")
+		time.Sleep(1000 * time.Hour)
+		assert.Equal(t, ledger.Amount{Requests: 1, Bytes: 9}, b.status().Used)
+	})
+}
+
+func TestWaiterExtendsEnvoysTimerAndEndsInOurReply(t *testing.T) {
+	inBubble(t, "pools: {default: {requests: 1, queue: {wait: 2500ms}}}", func(t *testing.T, b *bench) {
+		b.open().headers(requestHeaders, true)
+		e := b.open()
+		first := e.headers(requestHeaders, true, "content-type: application/grpc")
+		require.Equal(t, 5*time.Second, first.GetOverrideMessageTimeout().AsDuration())
+		require.Nil(t, first.GetResponse())
+		time.Sleep(2500 * time.Millisecond)
+
+		headers := map[string]string{}
+		for _, h := range e.next().GetImmediateResponse().GetHeaders().GetSetHeaders() {
+			headers[h.GetHeader().GetKey()] = string(h.GetHeader().GetRawValue())
+		}
+		assert.Subset(t, headers, map[string]string{"x-plimsoll-reason": "timeout", "retry-after": "3", "grpc-retry-pushback-ms": "3000"})
+		assert.True(t, e.ended)
+	})
+}
+
+func TestRevokedRequestIsHeldUntilEnvoyEndsIt(t *testing.T) {
+	inBubble(t, "pools: {default: {max_body: 10}}", func(t *testing.T, b *bench) {
+		e := b.open()
+		e.headers(requestHeaders, false)
+		require.Equal(t, "plimsoll_too_large", details(e.send(newRequest(requestBody, nil, make([]byte, 11), false))))
+		require.Nil(t, e.send(newRequest(requestBody, nil, []byte{1}, true)), "nothing follows an immediate response")
+		assert.EqualValues(t, 10, b.status().Used.Bytes)
+		e.close()
+		assert.Zero(t, b.status().Used)
+	})
+}

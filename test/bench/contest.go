@@ -1,0 +1,151 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"time"
+
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"github.com/prometheus/procfs"
+
+	"plimsoll/test/rig"
+)
+
+// A contest gives several servers turns behind one Envoy.
+type contest struct {
+	unix       bool
+	service    string // empty for a direct response from Envoy
+	edits      []rig.Edit
+	contenders []contender
+}
+
+type contender struct {
+	name string
+	// start runs the server at an address.
+	start func(addr string) (p *rig.Process, stop func(), err error)
+	load  load
+}
+
+// A load sends requests to Envoy for a time.
+type load func(envoy *rig.Envoy, d time.Duration) (turn, error)
+
+// A turn is what one contender did in one round. Times are in microseconds.
+type turn struct {
+	requests, seconds float64
+	p50, p99          float64
+	cpu               float64 // the server's, for one request
+}
+
+func stockContender(l load) contender {
+	return contender{"stock", func(addr string) (*rig.Process, func(), error) {
+		self, err := os.Executable()
+		if err != nil {
+			return nil, nil, err
+		}
+		p, err := rig.StartProcess(nil, self, "-stock", addr)
+		if err != nil {
+			return nil, nil, err
+		}
+		return p, p.Stop, rig.Poll(func() error {
+			conn, err := net.Dial(network(addr))
+			if err == nil {
+				conn.Close()
+			}
+			return err
+		})
+	}, l}
+}
+
+func plimsoll(name, policy string, l load) contender {
+	return contender{name, func(addr string) (*rig.Process, func(), error) {
+		s, err := rig.StartServer(rig.ServerOptions{Policy: policy, Flags: []string{"--listen", addr}})
+		if err != nil {
+			return nil, nil, err
+		}
+		return s.Process, func() { _ = s.Stop() }, nil
+	}, l}
+}
+
+func (c contest) startEnvoy(processor string) (*rig.Envoy, error) {
+	edits := append([]rig.Edit{func(config *rig.Config) {
+		config.Manager.AccessLog = nil
+		if c.service == "" {
+			config.Route("http").Action = &routev3.Route_DirectResponse{DirectResponse: &routev3.DirectResponseAction{Status: 200}}
+		}
+	}}, c.edits...)
+	return rig.StartEnvoy(rig.EnvoyOptions{Processor: processor, Service: c.service, Edits: edits})
+}
+
+// run returns each contender's turns.
+func (c contest) run() ([][]turn, error) {
+	addr, err := rig.FreeAddr()
+	if err != nil {
+		return nil, err
+	}
+	if c.unix {
+		addr = "unix:@plimsoll-bench-" + addr
+	}
+	envoy, err := c.startEnvoy(addr)
+	if err != nil {
+		return nil, err
+	}
+	defer envoy.Stop()
+	turns := make([][]turn, len(c.contenders))
+	for range *rounds {
+		for i, who := range c.contenders {
+			t, err := who.play(envoy, addr)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", who.name, err)
+			}
+			turns[i] = append(turns[i], t)
+		}
+	}
+	return turns, nil
+}
+
+func (c contender) play(envoy *rig.Envoy, addr string) (turn, error) {
+	p, stop, err := c.start(addr)
+	if err != nil {
+		return turn{}, err
+	}
+	defer stop()
+	if _, err := c.load(envoy, time.Second); err != nil { // to warm up
+		return turn{}, err
+	}
+	uncountedBefore, err := envoy.Uncounted()
+	if err != nil {
+		return turn{}, err
+	}
+	before, err := cpuTime(p.Pid())
+	if err != nil {
+		return turn{}, err
+	}
+	t, err := c.load(envoy, *length)
+	if err != nil {
+		return turn{}, err
+	}
+	after, err := cpuTime(p.Pid())
+	if err != nil {
+		return turn{}, err
+	}
+	t.cpu = float64((after - before).Microseconds()) / t.requests
+	uncounted, err := envoy.Uncounted()
+	if err == nil && uncounted != uncountedBefore {
+		err = fmt.Errorf("%d requests went by without a verdict", uncounted-uncountedBefore)
+	}
+	return t, err
+}
+
+// cpuTime is user and system time, over all threads.
+func cpuTime(pid int) (total time.Duration, err error) {
+	threads, err := procfs.AllThreads(pid)
+	for _, thread := range threads {
+		s, err := thread.Schedstat()
+		if err != nil {
+			return 0, err
+		}
+		total += time.Duration(s.RunningNanoseconds)
+	}
+	return total, err
+}

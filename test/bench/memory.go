@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"plimsoll/test/rig"
+)
+
+var held = flag.Int("held", 10_000, "the requests to hold when measuring memory")
+
+func resident(p *rig.Process) (float64, error) {
+	proc, err := procfs.NewProc(p.Pid())
+	if err != nil {
+		return 0, err
+	}
+	status, err := proc.NewStatus()
+	return float64(status.VmRSS), err
+}
+
+// memory holds many requests while others come and go, so that the figure includes
+// the garbage that a busy server carries.
+func memory(out table) error {
+	service, err := rig.StartService(rig.ServiceOptions{})
+	if err != nil {
+		return err
+	}
+	defer service.Stop()
+	server, err := rig.StartServer(rig.ServerOptions{Policy: "pools: {default: {requests: 1000000}}"})
+	if err != nil {
+		return err
+	}
+	defer server.Stop() //nolint:errcheck // only the race detector makes it fail
+	idle, err := resident(server.Process)
+	if err != nil {
+		return err
+	}
+	envoy, err := contest{service: service.Addr, edits: []rig.Edit{everyHeader, func(c *rig.Config) {
+		// HTTP/2 on both sides spares a descriptor for each request.
+		c.Route("http").Action = c.Route("grpc").GetAction()
+	}}}.startEnvoy(server.Addr)
+	if err != nil {
+		return err
+	}
+	defer envoy.Stop()
+
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	if err := hold(ctx, envoy, service.NewGate(rig.BeforeHeaders)); err != nil {
+		return err
+	}
+	if _, err := busy(envoy, 5*time.Second); err != nil {
+		return err
+	}
+	loaded, err := resident(server.Process)
+	out.rowf("idle\t%.1f MiB", idle/(1<<20))
+	out.rowf("each of %d held requests, under load\t%.1f KiB", *held, (loaded-idle)/float64(*held)/1024)
+	return err
+}
+
+func hold(ctx context.Context, envoy *rig.Envoy, gate *rig.Gate) error {
+	client := &http.Transport{Protocols: new(http.Protocols)}
+	client.Protocols.SetUnencryptedHTTP2(true)
+	for sent := 1; sent <= *held; sent++ {
+		req, err := http.NewRequestWithContext(ctx, http.MethodGet, envoy.URL(), nil)
+		if err != nil {
+			return err
+		}
+		req.Header.Set(rig.GateHeader, gate.Name)
+		go func() {
+			if resp, err := client.RoundTrip(req); err == nil {
+				resp.Body.Close()
+			}
+		}()
+		if sent%100 == 0 || sent == 1 || sent == *held {
+			if err := rig.Poll(func() error {
+				if n := gate.Arrived(); n < sent {
+					return fmt.Errorf("only %d of %d requests are held", n, sent)
+				}
+				return nil
+			}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
