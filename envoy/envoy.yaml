@@ -18,6 +18,8 @@ static_resources:
               typed_config:
                 "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
                 stat_prefix: ingress
+                # Otherwise Envoy takes the caller's address from X-Forwarded-For.
+                use_remote_address: true
                 # A client that asks first hears of its shed before it uploads.
                 proxy_100_continue: true
                 # A silent client would otherwise keep its reservation for longer.
@@ -34,7 +36,7 @@ static_resources:
                       "@type": type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
                       log_format:
                         text_format_source:
-                          inline_string: "%START_TIME% %REQ(:METHOD)% %PATH(NQ)% %RESPONSE_CODE% %RESPONSE_CODE_DETAILS% %DURATION%ms\n"
+                          inline_string: "%START_TIME% %REQ(:METHOD)% %PATH(NQ)% %RESPONSE_CODE% %RESPONSE_CODE_DETAILS% %DURATION%ms %DYNAMIC_METADATA(plimsoll)%\n"
                 route_config:
                   virtual_hosts:
                     - name: service
@@ -68,12 +70,16 @@ static_resources:
                       # is well above queue.wait and Plimsoll may extend it.
                       message_timeout: 10s
                       max_message_timeout: 3600s
+                      # Says why a request was shed, or would have been, for the access log.
+                      metadata_options:
+                        receiving_namespaces: {untyped: [plimsoll]}
                       # Cookies and credentials stay out. Add any header that the policy names.
                       forward_rules:
                         allowed_headers:
                           patterns:
                             - exact: ":method"
                             - exact: ":path"
+                            - exact: ":authority"
                             - exact: ":status"
                             - exact: content-length
                             - exact: content-type

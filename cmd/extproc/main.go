@@ -12,6 +12,7 @@ import (
 type cli struct {
 	Serve       serveCommand       `cmd:"" help:"Decide each request that Envoy asks about."`
 	Validate    validateCommand    `cmd:"" help:"Print a policy's errors, or its effective limits."`
+	Explain     explainCommand     `cmd:"" help:"Say what a policy makes of a request, given as to curl."`
 	Healthcheck healthcheckCommand `cmd:"" help:"Succeed if a running server is ready."`
 	Version     versionCommand     `cmd:"" help:"Print the version."`
 }

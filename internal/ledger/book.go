@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"container/list"
 	"context"
 	"time"
 )
@@ -8,7 +9,10 @@ import (
 // Request is what a caller asks a pool for.
 type Request struct {
 	Priority Priority
+	Tenant   Tenant
 	Bytes    int64
+	// Oversized marks a request that can never fit. Only shadow mode admits it.
+	Oversized bool
 	// Caller, if set, is told when the request has to wait.
 	Caller Caller
 }
@@ -18,13 +22,19 @@ type Entry struct {
 	Request
 	// Err is the outcome of the last Admit or Resize, once it is no longer waiting.
 	Err error
+	// Shadowed is the refusal that shadow mode spared it, if any.
+	Shadowed *ShedError
 
+	tenant   *tenant
 	held     Amount
 	hadBytes bool
 	arrival  uint64
 	since    time.Duration // when it was admitted
 	waiter   *waiter
 	wake     chan struct{} // the Pool's
+
+	inStalled *list.Element
+	evicting  int64 // its part of Book.evicting
 }
 
 // Waiting reports whether the last Admit or Resize is still undecided.
@@ -33,23 +43,27 @@ func (e *Entry) Waiting() bool { return e.waiter != nil }
 // Book is a pool's accounts. Times are measured from any fixed moment. It is not
 // safe for concurrent use.
 type Book struct {
-	// Decided and Sheds gather the waits that have ended and the refusals, until
-	// the Book's user empties them.
-	Decided []*Entry
+	// These gather what has happened until the Book's user empties them.
+	Decided []*Entry // their waits have ended
+	Evicted []*Entry // stalled, and in another's way
 	Sheds   []Shed
 
 	settings Settings
-	used     Amount
-	holders  int // entries that hold bytes
-	arrivals uint64
-	draining bool
-	queue    queue
-	counts   Counts
+	account
+	anonymous tenant
+	tenants   map[string]*tenant
+	stalled   list.List // of *Entry
+	evicting  int64     // bytes that evicted entries are about to give back
+	holders   int       // entries that hold bytes
+	arrivals  uint64
+	draining  bool
+	queue     queue
+	counts    Counts
 }
 
 // NewBook opens empty accounts.
 func NewBook(s Settings) *Book {
-	b := &Book{}
+	b := &Book{tenants: map[string]*tenant{}}
 	b.queue.init()
 	b.Configure(s, 0)
 	return b
@@ -59,13 +73,22 @@ func NewBook(s Settings) *Book {
 // requests finish.
 func (b *Book) Configure(s Settings, now time.Duration) {
 	s.Max = Amount{max(s.Max.Requests, 1), max(s.Max.Bytes, 1)}
-	shrank := s.Max.Bytes < b.settings.Max.Bytes
+	was := b.settings
 	b.settings = s
-	if shrank {
+	if s.Shadow && !was.Shadow || s.Max.Bytes < was.Max.Bytes {
 		for _, w := range b.queue.waiters() {
-			if w.entry.held.Bytes+w.need.Bytes > s.Max.Bytes {
+			if s.Shadow {
+				b.decide(w, nil)
+				b.grantInShadow(w, now)
+			} else if w.entry.held.Bytes+w.need.Bytes > s.Max.Bytes {
 				b.shed(w, TooLarge)
 			}
+		}
+	}
+	if s.Limit != was.Limit || s.TenantCap != was.TenantCap || s.Shadow != was.Shadow {
+		b.rate(&b.anonymous)
+		for _, t := range b.tenants {
+			b.rate(t)
 		}
 	}
 	b.dispatch(now)
@@ -73,8 +96,12 @@ func (b *Book) Configure(s Settings, now time.Duration) {
 
 // Admit asks for a slot and e's bytes.
 func (b *Book) Admit(e *Entry, now time.Duration) {
+	if e.Oversized && b.Refuse(e, ErrTooLarge) {
+		e.Err = ErrTooLarge
+		return
+	}
 	b.arrivals++
-	e.arrival = b.arrivals
+	e.arrival, e.tenant = b.arrivals, b.tenantFor(e.Tenant)
 	w := waiter{entry: e, need: Amount{1, b.clamp(e.Bytes)}}
 	if w.need.Bytes > 0 {
 		w.lane = slotAndBytes
@@ -133,17 +160,33 @@ func (b *Book) Release(e *Entry, now time.Duration) {
 	}
 	b.counts.Hold.observe(&TimeBounds, int64(now-e.since))
 	b.counts.Weight.observe(&SizeBounds, e.held.Bytes)
+	b.unstall(e)
 	b.charge(e, Amount{}.Minus(e.held))
+	b.forgetIfIdle(e.tenant)
 	b.dispatch(now)
 }
 
-// Refuse records a refusal of e, which keeps what it holds until its release.
-func (b *Book) Refuse(e *Entry, why ShedError) {
-	b.counts.Shed[e.Priority][why.Reason][why.Resource]++
-	if e.held.Requests > 0 {
-		b.counts.Revoked[e.Priority]++
+// Refuse records a refusal of e, which keeps what it holds until its release. In
+// shadow mode it reports false, and e should carry on.
+func (b *Book) Refuse(e *Entry, why ShedError) (enforced bool) {
+	shadow := b.settings.Shadow
+	switch {
+	case !shadow:
+		b.counts.Shed[e.Priority][why.Reason][why.Resource]++
+		if e.held.Requests > 0 {
+			b.counts.Revoked[e.Priority]++
+		}
+	case e.Shadowed != nil:
+		return false // enforcement would have ended it at the first refusal
+	default:
+		b.counts.Shadowed[e.Priority][why.Reason][why.Resource]++
+		if e.Shadowed = new(why); e.tenant != nil {
+			b.excess, e.tenant.excess = b.excess.Plus(e.held), e.tenant.excess.Plus(e.held)
+			b.rate(e.tenant)
+		}
 	}
-	b.Sheds = append(b.Sheds, Shed{why, e.Priority, b.Utilization()})
+	b.Sheds = append(b.Sheds, Shed{why, e.Priority, b.Utilization(), shadow})
+	return !shadow
 }
 
 // Drain sheds every waiter, and from now on whatever does not fit at once.
@@ -159,14 +202,23 @@ func (b *Book) Utilization() float64 { return 100 * b.used.shareOf(b.settings.Li
 
 // Snapshot copies the state.
 func (b *Book) Snapshot() Snapshot {
-	return Snapshot{Settings: b.settings, Used: b.used, Queued: b.queue.length, Counts: b.counts}
+	return Snapshot{Settings: b.settings, Used: b.used, Queued: b.queue.length, Tenants: len(b.tenants), Counts: b.counts}
 }
 
-func (b *Book) clamp(bytes int64) int64 { return min(max(bytes, 0), b.settings.Max.Bytes) }
+func (b *Book) clamp(bytes int64) int64 {
+	if b.settings.Shadow {
+		return max(bytes, 0) // the true demand
+	}
+	return min(max(bytes, 0), b.settings.Max.Bytes)
+}
 
 // ask takes the wish by value so that one met at once costs no allocation.
 func (b *Book) ask(wish waiter, now time.Duration) {
 	wish.since = now
+	if b.settings.Shadow {
+		b.grantInShadow(&wish, now)
+		return
+	}
 	if b.queue.empty() && !b.lacksSlot(&wish) && !b.lacksBytes(&wish) {
 		b.grant(&wish, now)
 		return
@@ -189,6 +241,13 @@ func (b *Book) ask(wish waiter, now time.Duration) {
 	b.dispatch(now)
 }
 
+func (b *Book) grantInShadow(w *waiter, now time.Duration) {
+	if b.lacksSlot(w) || b.lacksBytes(w) {
+		b.Refuse(w.entry, ShedError{NoRoom, b.lacking(w)})
+	}
+	b.grant(w, now)
+}
+
 func (b *Book) grant(w *waiter, now time.Duration) {
 	e := w.entry
 	b.charge(e, w.need)
@@ -204,7 +263,10 @@ func (b *Book) charge(e *Entry, change Amount) {
 	if e.held.Bytes > 0 {
 		b.holders--
 	}
-	e.held, b.used = e.held.Plus(change), b.used.Plus(change)
+	e.held = e.held.Plus(change)
+	b.account.charge(change, e.Shadowed != nil)
+	e.tenant.charge(change, e.Shadowed != nil)
+	b.rate(e.tenant)
 	if e.held.Bytes > 0 {
 		b.holders++
 		e.hadBytes = true
@@ -212,9 +274,9 @@ func (b *Book) charge(e *Entry, change Amount) {
 }
 
 func (b *Book) shed(w *waiter, reason Reason) {
-	why := ShedError{reason, Bytes}
-	if reason != TooLarge && b.lacksSlot(w) {
-		why.Resource = Requests
+	why := ShedError{reason, b.lacking(w)}
+	if reason == TooLarge {
+		why = ErrTooLarge
 	}
 	b.Refuse(w.entry, why)
 	b.decide(w, why)
@@ -224,4 +286,7 @@ func (b *Book) decide(w *waiter, outcome error) {
 	b.queue.remove(w)
 	w.entry.waiter, w.entry.Err = nil, outcome
 	b.Decided = append(b.Decided, w.entry)
+	if outcome != nil {
+		b.forgetIfIdle(w.entry.tenant)
+	}
 }

@@ -2,52 +2,53 @@ package ledger
 
 import "time"
 
-// dispatch admits every waiter that may go, and breaks a deadlock among the rest.
+// dispatch admits every waiter that may go, and does what it can for the rest.
 func (b *Book) dispatch(now time.Duration) {
 	for !b.queue.empty() {
-		if w := b.next(); w != nil {
+		switch w, short := b.next(); {
+		case w != nil:
 			b.decide(w, nil)
 			b.grant(w, now)
-		} else if b.deadlocked() {
+		case b.deadlocked():
 			b.shed(b.queue.stuck.first(), Deadlock)
-		} else {
+		default:
+			if short != nil {
+				b.evictFor(short)
+			}
 			return
 		}
 	}
 }
 
 // next finds the first waiter that fits and has nobody ahead of it short of what it
-// needs. Only bytes need tracking: ceilings fall with priority, so whoever stands
-// behind a waiter that lacks a slot lacks one too.
-func (b *Book) next() *waiter {
-	short := b.queue.topUps.first() // the first that is short of bytes
-	if short != nil && !b.lacksBytes(short) {
-		return short
+// needs, and the first that is short of bytes. Slots need no such tracking: ceilings
+// fall with priority, so whoever stands behind a waiter that lacks one lacks one too.
+func (b *Book) next() (best, short *waiter) {
+	if short = b.queue.topUps.first(); short != nil && !b.lacksBytes(short) {
+		return short, nil
 	}
-	for p := range b.queue.levels {
+	for p := 0; p < NumPriorities && best == nil; p++ {
 		l := &b.queue.levels[p]
 		if l.all.Len() == 0 {
 			continue
 		}
-		best := l.head(slotOnly)
-		if best != nil && b.lacksSlot(best) {
-			best = nil
+		if w := l.head(slotOnly); w != nil && !b.lacksSlot(w) {
+			best = w
 		}
-		first, second := inOrder(l.head(slotAndBytes), l.head(firstBytes))
+		first, second := l.inOrder(l.head(slotAndBytes), l.head(firstBytes))
 		for _, w := range [...]*waiter{first, second} {
 			switch {
 			case w == nil || short != nil:
 			case b.lacksBytes(w):
-				short = w
+				if short = w; w == first {
+					l.starved = w
+				}
 			case !b.lacksSlot(w):
-				best, _ = inOrder(best, w)
+				best, _ = l.inOrder(best, w)
 			}
 		}
-		if best != nil {
-			return best
-		}
 	}
-	return nil
+	return best, short
 }
 
 // deadlocked reports that nobody who holds bytes can finish without more, and that
@@ -59,11 +60,24 @@ func (b *Book) deadlocked() bool {
 
 func (b *Book) lacksSlot(w *waiter) bool {
 	s := &b.settings
-	return w.need.Requests > 0 && b.used.Requests >= min(s.Ceilings[w.entry.Priority].Requests, s.Limit.Requests)
+	return w.need.Requests > 0 && (w.entry.tenant.slotsCapped ||
+		b.counted(s.Shadow).Requests >= min(s.Ceilings[w.entry.Priority].Requests, s.Limit.Requests))
 }
 
 func (b *Book) lacksBytes(w *waiter) bool {
+	return w.need.Bytes > 0 && (w.lane != topUp && w.entry.tenant.bytesCapped ||
+		!b.bytesFit(w, b.counted(b.settings.Shadow).Bytes))
+}
+
+func (b *Book) bytesFit(w *waiter, used int64) bool {
 	s := &b.settings
-	return w.need.Bytes > 0 && (b.used.Bytes+w.need.Bytes > s.Limit.Bytes ||
-		w.lane != topUp && b.used.Bytes >= s.Ceilings[w.entry.Priority].Bytes)
+	return used+w.need.Bytes <= s.Limit.Bytes && (w.lane == topUp || used < s.Ceilings[w.entry.Priority].Bytes)
+}
+
+// lacking names the resource to blame for a refusal.
+func (b *Book) lacking(w *waiter) Resource {
+	if b.lacksSlot(w) {
+		return Requests
+	}
+	return Bytes
 }

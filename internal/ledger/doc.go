@@ -5,11 +5,11 @@
 // use before it is below its priority's ceiling and the use with it is within the
 // limit.
 //
-// A request that does not fit waits. Waiters stand by priority, then arrival, and
-// one is admitted when it fits and nobody ahead of it is short of a resource that
-// it needs. So small bodies cannot starve a large one, and a large one does not
-// hold up a request without a body. A request in flight that needs more bytes
-// stands ahead of them all.
+// A request that does not fit waits. Waiters stand by priority, then by how little
+// of the pool their tenant holds, then by arrival. One is admitted when it fits and
+// nobody ahead of it is short of a resource that it needs. So small bodies cannot
+// starve a large one, and a large one does not hold up a request without a body. A
+// request in flight that needs more bytes stands ahead of them all.
 //
 // [Book] is the model: events and a time go in and decisions come out, with no
 // lock, clock or goroutine. [Pool] puts those around it.

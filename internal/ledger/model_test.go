@@ -18,11 +18,14 @@ type model struct {
 	Settings
 	requests []*modelRequest
 	clock    int
+	tenants  []Tenant
+	starved  [NumPriorities]*modelRequest
 }
 
 type modelRequest struct {
 	entry      *Entry // its twin in the Book
 	priority   Priority
+	tenant     Tenant
 	held, need Amount
 	hadBytes   bool
 	born, came int
@@ -37,6 +40,55 @@ func (m *model) used() (sum Amount) {
 		sum = sum.Plus(r.held)
 	}
 	return sum
+}
+
+func (m *model) heldBy(t Tenant) (sum Amount) {
+	for _, r := range m.where(func(r *modelRequest) bool { return r.tenant == t }) {
+		sum = sum.Plus(r.held)
+	}
+	return sum
+}
+
+func (m *model) capped(r *modelRequest) (slots, bytes bool) {
+	held, on := m.heldBy(r.tenant), m.TenantCap != Amount{} && !r.isTopUp()
+	return on && r.need.Requests > 0 && held.Requests >= m.TenantCap.Requests, on && r.need.Bytes > 0 && held.Bytes >= m.TenantCap.Bytes
+}
+
+// order leaves out the waiters whose tenant is at its cap, as they block nobody.
+func (m *model) order() []*modelRequest {
+	order := slices.DeleteFunc(m.queue(), func(r *modelRequest) bool {
+		slots, bytes := m.capped(r)
+		return slots || bytes
+	})
+	for p, r := range m.starved {
+		if !slices.Contains(order, r) {
+			m.starved[p] = nil
+		}
+	}
+	rank := func(r *modelRequest) float64 {
+		if m.starved[r.priority] == r {
+			return -1
+		}
+		return m.heldBy(r.tenant).shareOf(m.Limit) / r.tenant.Weight
+	}
+	slices.SortStableFunc(order, func(a, b *modelRequest) int {
+		return cmp.Or(cmp.Compare(a.priority, b.priority), cmp.Compare(rank(a), rank(b)))
+	})
+	return order
+}
+
+// displaced is the newest waiter of the tenant with the most at the lowest priority.
+func (m *model) displaced() (last *modelRequest) {
+	queue, most := m.queue(), 0
+	counts := map[Tenant]int{}
+	for _, r := range queue {
+		if r.priority == queue[len(queue)-1].priority {
+			if counts[r.tenant]++; counts[r.tenant] >= most {
+				last, most = r, counts[r.tenant]
+			}
+		}
+	}
+	return last
 }
 
 func (m *model) where(keep func(*modelRequest) bool) []*modelRequest {
@@ -66,10 +118,13 @@ func (m *model) short(r *modelRequest) (ofSlot, ofBytes bool) {
 		r.need.Bytes > 0 && (used.Bytes >= ceiling.Bytes || used.Bytes+r.need.Bytes > m.Limit.Bytes)
 }
 
-func (m *model) next() *modelRequest {
+func (m *model) next() (next *modelRequest) {
 	var slotBlocked, bytesBlocked bool
-	var bodyAhead [NumPriorities]bool
-	for _, r := range append(m.topUps(), m.queue()...) {
+	var bodyAhead, bytesAhead [NumPriorities]bool
+	for _, r := range append(m.topUps(), m.order()...) {
+		if next != nil && (next.isTopUp() || r.priority != next.priority) {
+			break
+		}
 		// Of the newcomers with a body, only each priority's first has a say.
 		if r.need.Requests > 0 && r.need.Bytes > 0 {
 			if bodyAhead[r.priority] {
@@ -78,12 +133,18 @@ func (m *model) next() *modelRequest {
 			bodyAhead[r.priority] = true
 		}
 		ofSlot, ofBytes := m.short(r)
+		if r.need.Bytes > 0 && !r.isTopUp() {
+			if ofBytes && !bytesBlocked && !bytesAhead[r.priority] {
+				m.starved[r.priority] = r
+			}
+			bytesAhead[r.priority] = true
+		}
 		slotBlocked, bytesBlocked = slotBlocked || ofSlot, bytesBlocked || ofBytes
-		if (r.need.Requests == 0 || !slotBlocked) && (r.need.Bytes == 0 || !bytesBlocked) {
-			return r
+		if next == nil && (r.need.Requests == 0 || !slotBlocked) && (r.need.Bytes == 0 || !bytesBlocked) {
+			next = r
 		}
 	}
-	return nil
+	return next
 }
 
 func (m *model) settle() {
@@ -100,7 +161,8 @@ func (m *model) settle() {
 
 func (m *model) shed(r *modelRequest, reason Reason) {
 	why := ShedError{reason, Bytes}
-	if ofSlot, _ := m.short(r); ofSlot && reason != TooLarge {
+	capped, _ := m.capped(r)
+	if ofSlot, _ := m.short(r); (ofSlot || capped) && reason != TooLarge {
 		why.Resource = Requests
 	}
 	r.need, r.err = Amount{}, why
@@ -111,7 +173,7 @@ func (m *model) ask(r *modelRequest, need Amount) {
 	r.need, r.came, r.err = need, m.clock, nil
 	m.settle()
 	if queue := m.queue(); r.waiting() && !r.isTopUp() && len(queue) > m.QueueSize {
-		m.shed(queue[len(queue)-1], QueueFull)
+		m.shed(m.displaced(), QueueFull)
 	}
 }
 
@@ -119,6 +181,9 @@ func randomSettings(random *rand.Rand) Settings {
 	thresholds := []Thresholds{DefaultThresholds, {100, 100, 100, 100, 100}}[random.IntN(2)]
 	s := Fixed(Amount{1 + random.Int64N(10), 1 + random.Int64N(100)}, thresholds)
 	s.QueueSize, s.QueueWait = random.IntN(12), time.Second
+	if random.IntN(2) == 0 {
+		s.TenantCap = s.Limit.Percent(50)
+	}
 	return s
 }
 
@@ -126,8 +191,8 @@ func randomSettings(random *rand.Rand) Settings {
 func (m *model) step(b *Book, random *rand.Rand) string {
 	bytes := random.Int64N(2) * random.Int64N(1+m.Max.Bytes*5/4) >> random.IntN(3)
 	if len(m.requests) == 0 || random.IntN(3) == 0 {
-		r := &modelRequest{priority: Priorities[random.IntN(NumPriorities)], born: m.clock}
-		r.entry = &Entry{Request: Request{Priority: r.priority, Bytes: bytes}}
+		r := &modelRequest{priority: Priorities[random.IntN(NumPriorities)], tenant: m.tenants[random.IntN(len(m.tenants))], born: m.clock}
+		r.entry = &Entry{Request: Request{Priority: r.priority, Tenant: r.tenant, Bytes: bytes}}
 		m.requests = append(m.requests, r)
 		m.ask(r, Amount{1, min(bytes, m.Max.Bytes)})
 		b.Admit(r.entry, 0)
@@ -174,7 +239,7 @@ func TestBookAgreesWithNaiveModel(t *testing.T) {
 	var sheds [NumReasons]int
 	for seed := range uint64(300) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		m := &model{Settings: randomSettings(random)}
+		m := &model{Settings: randomSettings(random), tenants: []Tenant{{"", 1}, {"a", 1}, {"b", 2}, {"c", 1}}[:1+seed%4]}
 		b := NewBook(m.Settings)
 		for i := range 400 {
 			before := b.used
@@ -194,6 +259,7 @@ func TestBookAgreesWithNaiveModel(t *testing.T) {
 			b.Release(r.entry, 0)
 		}
 		require.Zero(t, b.used, "seed %d", seed)
+		require.Empty(t, b.tenants, "seed %d", seed)
 		require.True(t, b.queue.empty(), "seed %d", seed)
 		for _, s := range b.Sheds {
 			sheds[s.Reason]++

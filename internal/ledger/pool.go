@@ -11,6 +11,9 @@ type Caller interface {
 	// Waiting is called before the request blocks, with the longest that it may.
 	// Closing the returned channel, which may be nil, cancels the wait.
 	Waiting(longest time.Duration) (gone <-chan struct{})
+	// Evicted asks for a stalled request to be ended, or else marked as not
+	// stalled. It runs outside the lock and must not block.
+	Evicted()
 }
 
 // Pool is a Book with a lock, a clock and timers. It is safe for concurrent use.
@@ -66,15 +69,29 @@ func (r *Reservation) Done() {
 	r.pool.unlock()
 }
 
-// Refuse records that the caller refused a request without asking for room.
-func (p *Pool) Refuse(req Request, why ShedError) {
-	(&Reservation{pool: p, entry: Entry{Request: req}}).Revoke(why)
+// Refuse records that the caller refuses a request without asking for room. In
+// shadow mode it reports false.
+func (p *Pool) Refuse(req Request, why ShedError) (enforced bool) {
+	return (&Reservation{pool: p, entry: Entry{Request: req}}).Revoke(why)
 }
 
-// Revoke records that the caller refused a request after its admission.
-func (r *Reservation) Revoke(why ShedError) {
+// Revoke records that the caller refuses a request after its admission. In shadow
+// mode it reports false, and the request should carry on.
+func (r *Reservation) Revoke(why ShedError) (enforced bool) {
 	r.pool.lock()
-	r.pool.book.Refuse(&r.entry, why)
+	defer r.pool.unlock()
+	return r.pool.book.Refuse(&r.entry, why)
+}
+
+// Shadowed is the refusal that shadow mode spared the request, or nil. It must not
+// be called during another method of r.
+func (r *Reservation) Shadowed() *ShedError { return r.entry.Shadowed }
+
+// SetStalled says whether the body has stopped coming. If it has, and another
+// request lacks bytes, the Caller is evicted.
+func (r *Reservation) SetStalled(stalled bool) {
+	now := r.pool.lock()
+	r.pool.book.SetStalled(&r.entry, stalled, now)
 	r.pool.unlock()
 }
 
@@ -155,7 +172,7 @@ func (p *Pool) lock() time.Duration {
 // unlock passes on what the Book has decided.
 func (p *Pool) unlock() {
 	b := p.book
-	if len(b.Decided) == 0 && len(b.Sheds) == 0 {
+	if len(b.Decided) == 0 && len(b.Sheds) == 0 && len(b.Evicted) == 0 {
 		p.mu.Unlock()
 		return
 	}
@@ -166,9 +183,12 @@ func (p *Pool) unlock() {
 		}
 	}
 	clear(b.Decided)
-	sheds := b.Sheds
-	b.Decided, b.Sheds = b.Decided[:0], nil
+	sheds, evicted := b.Sheds, b.Evicted
+	b.Decided, b.Sheds, b.Evicted = b.Decided[:0], nil, nil
 	p.mu.Unlock()
+	for _, e := range evicted {
+		e.Caller.Evicted()
+	}
 	if p.OnShed != nil {
 		for _, s := range sheds {
 			p.OnShed(s)

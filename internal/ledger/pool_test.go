@@ -174,3 +174,57 @@ func TestCancelTimeoutAndReleaseRaceToZero(t *testing.T) {
 	require.NotZero(t, cancelled)
 	require.NotZero(t, timedOut)
 }
+
+func TestShadowModeJudgesAsEnforcementWould(t *testing.T) {
+	s := Fixed(Amount{10, 100}, DefaultThresholds)
+	s.Shadow = true
+	p := NewPool(s)
+	for i := range 20 {
+		assert.Equal(t, i > 0, admit(t, p, Request{Priority: BestEffort}).Shadowed() != nil)
+	}
+	assert.Nil(t, admit(t, p, Request{Priority: Normal}).Shadowed(), "those that would have been shed take no room")
+	assert.Equal(t, &ErrTooLarge, admit(t, p, Request{Bytes: 500, Oversized: true}).Shadowed())
+	assert.Equal(t, Amount{22, 500}, p.Snapshot().Used)
+	assert.EqualValues(t, 19, p.Snapshot().Shadowed[BestEffort][NoRoom][Requests])
+	assert.Zero(t, p.Snapshot().Shed)
+
+	s.Shadow = false
+	p.Configure(s)
+	_, err := p.Admit(t.Context(), Request{Priority: Critical})
+	assert.True(t, IsLoadShed(err), "once enforcing, all that is really there counts")
+}
+
+func TestTurningToShadowModeLetsWaitersIn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := queued(Amount{1, 1}, 1, time.Hour)
+		p := NewPool(s)
+		admit(t, p, Request{})
+		call := start(t.Context(), p, Request{})
+		s.Shadow = true
+		p.Configure(s)
+		require.True(t, call.admitted())
+	})
+}
+
+func TestOnlyAsManyStalledBodiesAreEvictedAsItTakes(t *testing.T) {
+	b := NewBook(queued(Amount{10, 90}, 10, time.Second))
+	var stalled []*Entry
+	for range 3 {
+		e := &Entry{Request: Request{Bytes: 30}}
+		b.Admit(e, 0)
+		b.SetStalled(e, true, 0)
+		stalled = append(stalled, e)
+	}
+	b.Admit(&Entry{}, 0)
+	require.Empty(t, b.Evicted, "nobody lacks bytes")
+
+	newcomer := &Entry{Request: Request{Bytes: 20}}
+	b.Admit(newcomer, 0)
+	b.Admit(&Entry{}, 0)
+	require.Equal(t, stalled[:1], b.Evicted)
+	b.SetStalled(stalled[0], false, 0) // it woke up just in time
+	require.Equal(t, stalled[:2], b.Evicted)
+	b.Release(stalled[1], 0)
+	require.False(t, newcomer.Waiting())
+	require.Len(t, b.Evicted, 2)
+}

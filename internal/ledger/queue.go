@@ -30,10 +30,78 @@ type waiter struct {
 	topUpPlace, stuckPlace int
 }
 
+// line holds one tenant's waiters of one priority, in order of arrival.
+type line struct {
+	tenant *tenant
+	lanes  [numQueueLanes]list.List
+	length int
+
+	turnPlace    [numQueueLanes]int
+	crowdedPlace int
+}
+
+func (l *line) newest() (newest *waiter) {
+	for n := range l.lanes {
+		if w := waiterAt(l.lanes[n].Back()); w != nil && (newest == nil || w.arrival > newest.arrival) {
+			newest = w
+		}
+	}
+	return newest
+}
+
 // level holds the waiters of one priority.
 type level struct {
-	all   list.List
-	lanes [numQueueLanes]list.List
+	all list.List // in order of arrival
+	// turns has, for each lane, the lines that may go, in the order that they would.
+	turns   [numQueueLanes]ranking[line]
+	crowded ranking[line] // the longest first
+	// starved was found short of bytes at the head. It stays the head, whatever
+	// the tenants come to hold, or smaller bodies could keep it out for good.
+	starved *waiter
+}
+
+func (l *level) init() {
+	for n := range l.turns {
+		l.turns[n] = ranking[line]{
+			before: func(a, b *line) bool { return fairer(waiterAt(a.lanes[n].Front()), waiterAt(b.lanes[n].Front())) },
+			place:  func(x *line) *int { return &x.turnPlace[n] },
+		}
+	}
+	l.crowded = ranking[line]{
+		before: func(a, b *line) bool {
+			return a.length > b.length || a.length == b.length && a.newest().arrival > b.newest().arrival
+		},
+		place: func(x *line) *int { return &x.crowdedPlace },
+	}
+}
+
+// fairer puts the tenant that holds the least first, and then the earlier arrival.
+func fairer(a, b *waiter) bool {
+	x, y := a.entry.tenant.share, b.entry.tenant.share
+	return x < y || x == y && a.arrival < b.arrival
+}
+
+func (l *level) head(n lane) *waiter {
+	if l.starved != nil && l.starved.lane == n {
+		return l.starved
+	}
+	if first := l.turns[n].first(); first != nil {
+		return waiterAt(first.lanes[n].Front())
+	}
+	return nil
+}
+
+// inOrder returns the two as they stand, with nil last.
+func (l *level) inOrder(a, b *waiter) (first, second *waiter) {
+	if a == nil || b != nil && a != l.starved && (b == l.starved || fairer(b, a)) {
+		return b, a
+	}
+	return a, b
+}
+
+// rank puts a line in its place in one lane, or out of the way if it cannot go.
+func (l *level) rank(x *line, n lane) {
+	l.turns[n].set(x, x.lanes[n].Len() > 0 && !x.tenant.barred(n))
 }
 
 // queue says who is next. Whether there is room is the Book's business.
@@ -47,6 +115,9 @@ type queue struct {
 }
 
 func (q *queue) init() {
+	for p := range q.levels {
+		q.levels[p].init()
+	}
 	senior := func(a, b *waiter) bool {
 		if a.entry.Priority != b.entry.Priority {
 			return a.entry.Priority < b.entry.Priority
@@ -68,9 +139,12 @@ func (q *queue) add(w *waiter) {
 		q.stuck.set(w, w.entry.held.Bytes > 0)
 		return
 	}
-	l := &q.levels[w.entry.Priority]
-	w.inLevel, w.inLane = l.all.PushBack(w), l.lanes[w.lane].PushBack(w)
-	q.length++
+	t, p := w.entry.tenant, w.entry.Priority
+	if t.lines[p] == nil {
+		t.lines[p] = &line{tenant: t}
+	}
+	w.inLevel, w.inLane = q.levels[p].all.PushBack(w), t.lines[p].lanes[w.lane].PushBack(w)
+	q.count(w, 1)
 }
 
 func (q *queue) remove(w *waiter) {
@@ -80,16 +154,45 @@ func (q *queue) remove(w *waiter) {
 		return
 	}
 	l := &q.levels[w.entry.Priority]
+	if l.starved == w {
+		l.starved = nil
+	}
 	l.all.Remove(w.inLevel)
-	l.lanes[w.lane].Remove(w.inLane)
-	q.length--
+	w.entry.tenant.lines[w.entry.Priority].lanes[w.lane].Remove(w.inLane)
+	q.count(w, -1)
+}
+
+func (q *queue) count(w *waiter, change int) {
+	t, p := w.entry.tenant, w.entry.Priority
+	l, x := &q.levels[p], t.lines[p]
+	q.length += change
+	t.waiting += change
+	x.length += change
+	l.rank(x, w.lane)
+	l.crowded.set(x, x.length > 0)
+}
+
+// reorder follows a change in a tenant's share or caps.
+func (q *queue) reorder(t *tenant) {
+	for p, x := range t.lines {
+		if x == nil || x.length == 0 {
+			continue
+		}
+		l := &q.levels[p]
+		for n := range numQueueLanes {
+			l.rank(x, n)
+		}
+		if l.starved != nil && l.starved.entry.tenant.barred(l.starved.lane) {
+			l.starved = nil
+		}
+	}
 }
 
 // last is the waiter to shed when the queue is too long.
 func (q *queue) last() *waiter {
 	for p := NumPriorities - 1; p >= 0; p-- {
-		if w := waiterAt(q.levels[p].all.Back()); w != nil {
-			return w
+		if x := q.levels[p].crowded.first(); x != nil {
+			return x.newest()
 		}
 	}
 	return nil
@@ -104,16 +207,6 @@ func (q *queue) waiters() []*waiter {
 		}
 	}
 	return all
-}
-
-func (l *level) head(n lane) *waiter { return waiterAt(l.lanes[n].Front()) }
-
-// inOrder returns the two with the earlier first, and nil last.
-func inOrder(a, b *waiter) (first, second *waiter) {
-	if a == nil || b != nil && b.arrival < a.arrival {
-		return b, a
-	}
-	return a, b
 }
 
 func waiterAt(e *list.Element) *waiter {

@@ -51,6 +51,10 @@ type Settings struct {
 	QueueSize int
 	// QueueWait is the longest that anything waits.
 	QueueWait time.Duration
+	// TenantCap is the use at which a tenant is no longer admitted. 0 is no cap.
+	TenantCap Amount
+	// Shadow admits everything at once, and counts what would not have been.
+	Shadow bool
 }
 
 // Fixed gives the settings of a pool whose limit does not move, with no queue.

@@ -11,6 +11,8 @@ const (
 	Timeout                 // waited as long as it may
 	TooLarge                // can never fit
 	Deadlock                // every holder of bytes was waiting for more
+	Stalled                 // its body stopped coming, and another request needed the bytes
+	NoRoom                  // in shadow mode: it would have waited or been shed
 	Draining                // the server is stopping
 	Fault                   // the server could not handle it
 
@@ -18,7 +20,7 @@ const (
 )
 
 func (r Reason) String() string {
-	return [NumReasons]string{"queue_full", "timeout", "too_large", "deadlock", "draining", "error"}[r]
+	return [NumReasons]string{"queue_full", "timeout", "too_large", "deadlock", "stalled", "no_room", "draining", "error"}[r]
 }
 
 // ErrLoadShed matches every refusal.
@@ -36,6 +38,9 @@ func (e ShedError) Error() string {
 
 func (e ShedError) Unwrap() error { return ErrLoadShed }
 
+// ErrTooLarge refuses what can never fit.
+var ErrTooLarge = ShedError{TooLarge, Bytes}
+
 // IsLoadShed tells a refusal from a cancellation.
 func IsLoadShed(err error) bool { return errors.Is(err, ErrLoadShed) }
 
@@ -44,4 +49,5 @@ type Shed struct {
 	ShedError
 	Priority    Priority
 	Utilization float64 // percent, of the fuller resource
+	Shadow      bool    // it was let in all the same
 }

@@ -7,6 +7,7 @@ type Snapshot struct {
 	Settings Settings
 	Used     Amount
 	Queued   int
+	Tenants  int // named ones with work in flight or waiting
 	Counts
 }
 
@@ -14,7 +15,8 @@ type Snapshot struct {
 // cancelled, once; one that is refused after its admission is also revoked.
 type Counts struct {
 	Admitted  [NumPriorities]uint64
-	Shed      [NumPriorities][NumReasons][NumResources]uint64
+	Shed      Refusals
+	Shadowed  Refusals // admitted only because of shadow mode
 	Cancelled [NumPriorities]uint64
 	Revoked   [NumPriorities]uint64
 
@@ -22,6 +24,9 @@ type Counts struct {
 	Hold   Histogram // over TimeBounds
 	Weight Histogram // held at the end, over SizeBounds
 }
+
+// Refusals counts by priority, reason and resource.
+type Refusals [NumPriorities][NumReasons][NumResources]uint64
 
 const numBounds = 14
 

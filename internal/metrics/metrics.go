@@ -23,6 +23,12 @@ func Handler(set *pools.Set, proc *processor.Processor, version string) http.Han
 			s := sink(out)
 			s.gauge(buildInfo, 1, version)
 			s.gauge(openStreams, float64(proc.OpenStreams()))
+			s.counter(exempt, proc.Exempt())
+			s.flag(shadowMode, set.View().Policy.Shadow)
+			reloads := set.Reloads()
+			s.counter(policyReloads, reloads.Done, "ok")
+			s.counter(policyReloads, reloads.Failed, "error")
+			s.flag(reloadFailed, reloads.Err != nil)
 			for _, status := range set.Statuses() {
 				s.pool(&status)
 			}
@@ -32,8 +38,12 @@ func Handler(set *pools.Set, proc *processor.Processor, version string) http.Han
 }
 
 var (
-	buildInfo   = describe("build_info", "Always 1, labelled with the version.", "version")
-	openStreams = describe("open_streams", "Streams that Envoy has open to this server.")
+	buildInfo     = describe("build_info", "Always 1, labelled with the version.", "version")
+	openStreams   = describe("open_streams", "Streams that Envoy has open to this server.")
+	exempt        = describe("exempt_total", "Requests that a rule exempted.")
+	shadowMode    = describe("shadow_mode", "1 in shadow mode, when nothing is refused or delayed.")
+	policyReloads = describe("policy_reloads_total", "Reloads of the policy, by result.", "result")
+	reloadFailed  = describe("policy_reload_failed", "1 while the policy file is bad and an older policy is in force.")
 )
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
@@ -44,6 +54,14 @@ type sink chan<- prometheus.Metric
 
 func (s sink) gauge(d *prometheus.Desc, value float64, labels ...string) {
 	s <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
+}
+
+func (s sink) flag(d *prometheus.Desc, set bool, labels ...string) {
+	if set {
+		s.gauge(d, 1, labels...)
+	} else {
+		s.gauge(d, 0, labels...)
+	}
 }
 
 func (s sink) counter(d *prometheus.Desc, value uint64, labels ...string) {

@@ -16,10 +16,13 @@ var (
 	requestsLimit    = describe("requests_limit", "The limit on slots in force.", "pool")
 	bytesLimit       = describe("bytes_limit", "The limit on bytes in force.", "pool")
 
-	admitted  = describe("admitted_total", "Requests admitted.", "pool", "priority")
-	shed      = describe("shed_total", "Requests refused, by reason and the resource that was lacking.", "pool", "priority", "reason", "resource")
-	cancelled = describe("cancelled_total", "Waiters whose client left.", "pool", "priority")
-	revoked   = describe("revoked_total", "Requests refused after their admission, and so counted as both.", "pool", "priority")
+	tenants = describe("tenants", "Tenants with work in flight or waiting.", "pool")
+
+	shadowShed = describe("shadow_shed_total", "Requests that only shadow mode let in at once.", "pool", "priority", "reason", "resource")
+	admitted   = describe("admitted_total", "Requests admitted.", "pool", "priority")
+	shed       = describe("shed_total", "Requests refused, by reason and the resource that was lacking.", "pool", "priority", "reason", "resource")
+	cancelled  = describe("cancelled_total", "Waiters whose client left.", "pool", "priority")
+	revoked    = describe("revoked_total", "Requests refused after their admission, and so counted as both.", "pool", "priority")
 
 	wait   = describe("wait_seconds", "How long admitted requests waited.", "pool")
 	hold   = describe("hold_seconds", "How long reservations were held.", "pool")
@@ -33,6 +36,7 @@ func (s sink) pool(p *pools.Status) {
 	s.gauge(queuedRequests, float64(p.Queued), name)
 	s.gauge(requestsLimit, float64(p.Settings.Limit.Requests), name)
 	s.gauge(bytesLimit, float64(p.Settings.Limit.Bytes), name)
+	s.gauge(tenants, float64(p.Tenants), name)
 	s.histogram(wait, &p.Wait, &ledger.TimeBounds, float64(time.Second), name)
 	s.histogram(hold, &p.Hold, &ledger.TimeBounds, float64(time.Second), name)
 	s.histogram(weight, &p.Weight, &ledger.SizeBounds, 1, name)
@@ -50,6 +54,7 @@ func (s sink) pool(p *pools.Status) {
 		for reason := range ledger.Reason(ledger.NumReasons) {
 			for resource := range ledger.Resource(ledger.NumResources) {
 				count(shed, p.Shed[priority][reason][resource], usual(reason, resource), reason.String(), resource.String())
+				count(shadowShed, p.Shadowed[priority][reason][resource], p.Policy.Shadow && usualInShadow(reason, resource), reason.String(), resource.String())
 			}
 		}
 	}
@@ -58,6 +63,10 @@ func (s sink) pool(p *pools.Status) {
 // usual picks the refusals that any overloaded pool makes.
 func usual(reason ledger.Reason, resource ledger.Resource) bool {
 	return reason == ledger.QueueFull || reason == ledger.Timeout || reason == ledger.TooLarge && resource == ledger.Bytes
+}
+
+func usualInShadow(reason ledger.Reason, resource ledger.Resource) bool {
+	return reason == ledger.NoRoom || reason == ledger.TooLarge && resource == ledger.Bytes
 }
 
 func (s sink) histogram(d *prometheus.Desc, h *ledger.Histogram, bounds *ledger.Bounds, unit float64, pool string) {

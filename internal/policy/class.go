@@ -9,33 +9,52 @@ import (
 
 // Class is what the policy makes of one request.
 type Class struct {
+	Rule     *Rule
 	Pool     *Pool
 	Priority ledger.Priority
+	Basis    Basis
+	Tenant   ledger.Tenant
 	Body     body.Plan
 }
 
 // Classify says where a request belongs and what it weighs.
 func (p *Policy) Classify(req *Request) Class {
-	c := Class{Pool: p.Pools[0], Priority: p.priorityOf(req)}
-	c.Body = c.weigh(req)
+	rule, forfeit := p.ruleFor(req)
+	c := Class{Rule: rule, Pool: rule.pool, Tenant: p.tenant.of(req), Body: rule.weigh(req)}
+	if rule.priority != nil && !forfeit {
+		c.Priority, c.Basis = *rule.priority, ByRule
+	} else {
+		c.Priority, c.Basis = p.priority.of(req)
+	}
 	return c
 }
 
+// mostOversized is the most that shadow mode believes of a length, so that sums cannot overflow.
+const mostOversized = 1 << 40
+
 // weigh goes by the first case that applies, so that no header can excuse a body
 // that is plainly there.
-func (c *Class) weigh(req *Request) body.Plan {
-	switch {
-	case !req.HasBody:
-		return body.Plan{Kind: body.None}
-	case req.ContentLength != "":
+func (rule *Rule) weigh(req *Request) body.Plan {
+	room := rule.scale.Within(rule.pool.Limit.Bytes)
+	plan := body.Plan{Cap: min(rule.pool.MaxBody, room), Room: room, Scale: rule.scale}
+	switch declared := req.ContentLength != ""; {
+	case !req.HasBody, req.Tunnel() && !declared:
+		plan.Kind = body.None
+	case rule.body.fixed:
+		plan.Kind, plan.Size = body.Fixed, int64(rule.body.size)
+	case declared:
 		length, err := strconv.ParseUint(req.ContentLength, 10, 63)
-		if err != nil || int64(length) > c.Pool.MaxBody {
-			return body.Plan{Kind: body.Oversized}
+		if plan.Kind, plan.Size = body.Declared, int64(length); err != nil || plan.Size > plan.Cap {
+			plan.Size = max(min(plan.Size, mostOversized), plan.Cap+1)
 		}
-		return body.Plan{Kind: body.Declared, Size: int64(length)}
-	case req.Tunnel():
-		return body.Plan{Kind: body.None}
+	case req.isGRPCCall() && rule.body.grow:
+		plan.Kind = body.GrowingMessages
+	case req.isGRPCCall():
+		plan.Kind = body.Messages
+	case rule.body.grow:
+		plan.Kind = body.Growing
 	default:
-		return body.Plan{Kind: body.Undeclared, Size: c.Pool.MaxBody, Cap: c.Pool.MaxBody}
+		plan.Kind, plan.Size = body.Undeclared, plan.Cap
 	}
+	return plan
 }

@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -28,8 +29,17 @@ func (p *Pool) Shares() (shares []Share) {
 
 // Warnings lists what is valid but probably not meant.
 func (p *Policy) Warnings() (warnings []string) {
+	for _, rule := range p.rules {
+		if earlier := p.hiddenBy(rule); earlier != nil {
+			warnings = append(warnings, fmt.Sprintf("rule %s on line %d is unreachable: %s on line %d matches all that it does; move it above",
+				rule.Name, rule.line, earlier.Name, earlier.line))
+		}
+	}
 	for _, pool := range p.Pools {
 		shares := pool.Shares()
+		if len(shares) == 0 {
+			warnings = append(warnings, fmt.Sprintf("pool %s: no rule sends anything to it", pool.Name))
+		}
 		if len(shares) < 2 || shares[0].Priority != ledger.Critical {
 			continue
 		}
@@ -46,12 +56,21 @@ func (p *Policy) Warnings() (warnings []string) {
 // Describe prints the limits in effect.
 func (p *Policy) Describe(w io.Writer) error {
 	var text strings.Builder
+	if p.Shadow {
+		fmt.Fprintln(&text, "shadow mode: nothing is refused or delayed")
+	}
 	for _, pool := range p.Pools {
 		fmt.Fprintf(&text, "pool %s: %d requests, %v, bodies up to %v, %d may wait for %v\n",
 			pool.Name, pool.Limit.Requests, Size(pool.Limit.Bytes), Size(pool.MaxBody), pool.QueueSize, pool.QueueWait)
 		for _, s := range pool.Shares() {
 			fmt.Fprintf(&text, "  %v\t%d%%\t%d requests\t%v\n", s.Priority, s.Threshold, s.Ceiling.Requests, Size(s.Ceiling.Bytes).Rounded())
 		}
+	}
+	if reads := slices.Concat(p.Reads.Headers, p.Reads.Attributes.Names()); len(reads) > 0 {
+		fmt.Fprintln(&text, "Envoy must send:", strings.Join(reads, ", "))
+	}
+	if len(p.Reads.Claims) > 0 {
+		fmt.Fprintln(&text, "Envoy must forward the metadata of", ClaimsNamespace)
 	}
 	for _, warning := range p.Warnings() {
 		fmt.Fprintln(&text, "warning:", warning)

@@ -8,10 +8,10 @@ import (
 	"io"
 	"os"
 	"reflect"
+	"time"
 
 	"go.yaml.in/yaml/v4"
-
-	"plimsoll/internal/ledger"
+	"google.golang.org/grpc/codes"
 )
 
 // MaxFileSize is several times what a ConfigMap can hold.
@@ -19,12 +19,29 @@ const MaxFileSize = 4 << 20
 
 // Policy is a checked policy file. It never changes, so it is safe to share.
 type Policy struct {
-	// Pools has the default pool first.
+	Shadow bool
+	// Pools has the default pool first, and then the others by name.
 	Pools []*Pool
+	Reply Reply
+	Reads Reads
+	// Blank is true of a file that says nothing.
+	Blank bool
 
-	priorityHeader  string
-	priorityNames   map[string]ledger.Priority // in lower case
-	defaultPriority ledger.Priority
+	priority priorities
+	tenant   tenants
+	rules    []*Rule
+	noRule   *Rule
+	index    index
+
+	headerNames   map[string]string // to itself, so that a request copies no name
+	headerLengths uint64            // a bit for the length of each name, modulo 64
+}
+
+// Reply is what a shed request is told.
+type Reply struct {
+	Status     int
+	GRPCStatus codes.Code
+	Jitter     time.Duration
 }
 
 // Default is the policy of an empty file.
@@ -38,16 +55,21 @@ func Load(path string) (*Policy, error) {
 	if path == "" {
 		return Default(), nil
 	}
+	text, err := Read(path)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(path, text)
+}
+
+// Read stops once the file is too long for Parse.
+func Read(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(f, MaxFileSize+1))
-	if err != nil {
-		return nil, err
-	}
-	return Parse(path, text)
+	return io.ReadAll(io.LimitReader(f, MaxFileSize+1))
 }
 
 // Parse checks a policy. The error has a line for each fault, which begins with name.
@@ -55,15 +77,27 @@ func Parse(name string, text []byte) (*Policy, error) {
 	if len(text) > MaxFileSize {
 		return nil, fmt.Errorf("%s: a policy may be %v at most", name, Size(MaxFileSize))
 	}
-	r := &reader{name: name, lines: map[string]int{}}
+	r := &reader{name: name, lines: map[string]int{}, blank: map[string]bool{}}
 	var f file
 	f.setDefaults()
-	if root := r.document(text); root != nil {
+	root := r.document(text)
+	if root != nil {
 		r.read(root, reflect.ValueOf(&f).Elem(), "")
 	}
-	p := &Policy{}
+	p := &Policy{
+		Shadow:      f.Mode == shadowMode,
+		Reply:       Reply{int(f.Reply.Status), codes.Code(f.Reply.GRPCStatus), time.Duration(f.Reply.Jitter)},
+		Blank:       root == nil,
+		headerNames: map[string]string{},
+	}
 	p.setPriorities(r, f.Priority)
-	p.setPools(r, f.Pools)
+	p.setTenants(r, f.Tenant)
+	p.setPools(r, &f)
+	p.setRules(r, f.Rules)
+	p.markReached()
+	for _, pool := range p.Pools {
+		pool.setThresholds(r, f.Pools[pool.Name].Thresholds)
+	}
 	if err := r.err(); err != nil {
 		return nil, err
 	}

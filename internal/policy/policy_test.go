@@ -68,29 +68,50 @@ func TestFileAsPeopleSaveItReadsTheSame(t *testing.T) {
 func TestFaultsNameTheLineAndTheFix(t *testing.T) {
 	pool := func(keys string) string { return "pools:\n  default:\n    " + keys }
 	for text, want := range map[string]string{
-		pool("reqests: 1"):                          "p.yaml:3: pools.default.reqests: unknown key; the keys here are requests, bytes",
-		pool("requests: 1.5"):                       `p.yaml:3: pools.default.requests: cannot be "1.5": write a whole number`,
-		pool("requests: 0"):                         "p.yaml:3: pools.default.requests: must be at least 1",
-		pool("requests:"):                           "p.yaml:3: pools.default.requests: needs a single value",
-		pool("bytes: 512m"):                         "ambiguous: write 512MiB or 512MB",
-		pool("bytes: 1,5GB"):                        "write a size such as",
-		pool("bytes: 1.5"):                          "write a size such as",
-		pool("bytes: 99999PiB"):                     "write a size such as",
-		pool("bytes: 1MiB\n    max_body: 2MiB"):     "p.yaml:4: pools.default.max_body: 2MiB can never fit",
-		pool("queue: {wait: 5}"):                    "write a time with its unit",
-		pool("queue: 5"):                            "p.yaml:3: pools.default.queue: needs keys and values under it",
-		pool("thresholds:\n      low: 70"):          "p.yaml:4: pools.default.thresholds.low: low has 70, which is more than the 60 of normal",
-		pool("thresholds:\n      high: 50"):         "p.yaml:4: pools.default.thresholds.high: normal has 60",
-		pool("thresholds: {urgent: 5}"):             "not a priority",
-		pool("thresholds: {low: 0.3}"):              "write a whole percentage",
-		pool("requests: 1\n    requests: 2"):        `p.yaml:4: pools.default: mapping key "requests" already defined at line 3`,
-		"priority: {header: 'x y'}":                 "write a header's name",
-		"priority: {map: {gold: high}}":             "add priority.header",
-		"priority: {header: a, map: {gold: first}}": "write critical, high",
-		"pools: {}\n---\npools: {}":                 "p.yaml:2: a second document",
-		"pools:\n\tdefault: {}":                     "p.yaml:2: ",
-		"just words":                                "p.yaml:1: needs keys and values",
-		strings.Repeat("#", MaxFileSize+1):          "4MiB at most",
+		pool("reqests: 1"):                                "p.yaml:3: pools.default.reqests: unknown key; the keys here are requests, bytes",
+		pool("requests: 1.5"):                             `p.yaml:3: pools.default.requests: cannot be "1.5": write a whole number`,
+		pool("requests: 0"):                               "p.yaml:3: pools.default.requests: must be at least 1",
+		pool("requests:"):                                 "p.yaml:3: pools.default.requests: needs a single value",
+		pool("bytes: 512m"):                               "ambiguous: write 512MiB or 512MB",
+		pool("bytes: 1,5GB"):                              "write a size such as",
+		pool("bytes: 1.5"):                                "write a size such as",
+		pool("bytes: 99999PiB"):                           "write a size such as",
+		pool("bytes: 1MiB\n    max_body: 2MiB"):           "p.yaml:4: pools.default.max_body: 2MiB can never fit",
+		pool("queue: {wait: 5}"):                          "write a time with its unit",
+		pool("queue: 5"):                                  "p.yaml:3: pools.default.queue: needs keys and values under it",
+		pool("thresholds:\n      low: 70"):                "p.yaml:4: pools.default.thresholds.low: low has 70, which is more than the 60 of normal",
+		pool("thresholds:\n      high: 50"):               "p.yaml:4: pools.default.thresholds.high: normal has 60",
+		pool("thresholds: {urgent: 5}"):                   "not a priority",
+		pool("thresholds: {low: 0.3}"):                    "write a whole percentage",
+		pool("requests: 1\n    requests: 2"):              `p.yaml:4: pools.default: mapping key "requests" already defined at line 3`,
+		"priority: {header: 'x y'}":                       "write a header's name",
+		"priority: {map: {gold: high}}":                   "add priority.header",
+		"priority: {header: a, map: {gold: first}}":       "write critical, high",
+		"pools: {}\n---\npools: {}":                       "p.yaml:2: a second document",
+		"pools:\n\tdefault: {}":                           "p.yaml:2: ",
+		"mode: dry-run":                                   "write enforce or shadow",
+		"priority: {header: a, claim: b}":                 "priority.claim: cannot go with header",
+		"priority: {header: a, trust: [10.0.0.0/33]}":     "priority.trust[0]: cannot be",
+		"priority: {header: a, trust: ['spiffe://a/b*']}": "a wildcard must be the last whole segment",
+		"tenant: {weights: {a: 2}}":                       "has nothing to apply to",
+		"tenant: {header: t, weights: {a: .nan}}":         "write a number",
+		pool("tenant_max: 50"):                            "has nothing to apply to",
+		"pools: {'a b': {}}":                              "name a pool with",
+		"reply: {status: 200}":                            "from 400 to 599",
+		"reply: {grpc_status: OK}":                        "write a gRPC error's name",
+		"rules:\n- {}\n- pool: uploads":                   "p.yaml:3: rules[1].pool: there is no such pool",
+		"rules: [{exempt: true, priority: low}]":          "means nothing for an exempt request",
+		"rules: [{name: a}, {name: a}]":                   "another rule is named",
+		"rules: [{body: 1GiB}]":                           "can never fit",
+		"rules: [{match: {method: []}}]":                  "is empty",
+		"rules: [{match: {prefix: }}]":                    "is empty",
+		"rules: [{match: , exempt: true}]":                "is empty",
+		"rules: [{match: {prefix: /api/*}}]":              "no query or wildcard",
+		"rules: [{match: {regex: '('}}]":                  "missing closing )",
+		"rules: [{match: {host: 'a:80'}}]":                "no scheme, port or wildcard",
+		"rules: [{match: {headers: {a: }}}]":              "needs a value",
+		"just words":                                      "p.yaml:1: needs keys and values",
+		strings.Repeat("#", MaxFileSize+1):                "4MiB at most",
 	} {
 		_, err := Parse("p.yaml", []byte(text))
 		require.ErrorContains(t, err, want, "%.80s", text)
@@ -106,10 +127,13 @@ func TestAllFaultsAreReportedTogether(t *testing.T) {
 
 func TestRoomIsKeptOnlyForPrioritiesThatCanCome(t *testing.T) {
 	for text, want := range map[string]ledger.Thresholds{
-		"":                          {100, 100, 100, 30, 10},
-		"priority: {default: low}":  {100, 100, 100, 100, 10},
-		"priority: {header: x-pri}": ledger.DefaultThresholds,
-		"pools: {default: {thresholds: {low: 20}}}": {100, 80, 60, 20, 10},
+		"":                                     {100, 100, 100, 30, 10},
+		"priority: {default: low}":             {100, 100, 100, 100, 10},
+		"priority: {header: x-pri, trust: []}": {100, 100, 100, 30, 10},
+		"rules: [{priority: high}]":            {100, 100, 60, 30, 10},
+		"pools: {a: {}}\nrules: [{priority: high, pool: a}]": {100, 100, 100, 30, 10},
+		"priority: {header: x-pri}":                          ledger.DefaultThresholds,
+		"pools: {default: {thresholds: {low: 20}}}":          {100, 80, 60, 20, 10},
 	} {
 		assert.Equal(t, want, parse(t, text).Pools[0].Thresholds, text)
 	}
@@ -130,22 +154,53 @@ func TestPriorityFromHeader(t *testing.T) {
 }
 
 func TestWhatARequestWeighs(t *testing.T) {
-	p := parse(t, "pools: {default: {max_body: 100}}")
-	for lines, want := range map[string]body.Plan{
-		"content-length: 100":                  {Kind: body.Declared, Size: 100},
-		"content-length: 005":                  {Kind: body.Declared, Size: 5},
-		"content-length: 101":                  {Kind: body.Oversized},
-		"content-length: 9223372036854775808":  {Kind: body.Oversized},
-		"content-length: 18446744073709551615": {Kind: body.Oversized},
-		"upgrade: websocket|content-length: 7": {Kind: body.Declared, Size: 7},
-		"upgrade: websocket":                   {Kind: body.None},
-		":method: CONNECT":                     {Kind: body.None},
-		":method: GET":                         {Kind: body.Undeclared, Size: 100, Cap: 100},
+	p := parse(t, `
+pools: {default: {bytes: 1000, max_body: 100}}
+rules:
+  - {match: {prefix: [/grow, /a.Grow]}, body: grow}
+  - {match: {prefix: /fixed}, body: 7, scale: 2}
+  - {match: {prefix: /scaled}, scale: 20}`)
+	const call = ":method: POST|content-type: application/grpc"
+	type weight struct {
+		kind  body.Kind
+		bytes int64 // -1 if it can never fit
+	}
+	for lines, want := range map[string]weight{
+		"content-length: 100":                  {body.Declared, 100},
+		"content-length: 005":                  {body.Declared, 5},
+		"content-length: 101":                  {body.Declared, -1},
+		"content-length: 9223372036854775808":  {body.Declared, -1},
+		"content-length: 18446744073709551615": {body.Declared, -1},
+		"upgrade: websocket|content-length: 7": {body.Declared, 7},
+		"upgrade: websocket":                   {body.None, 0},
+		":method: CONNECT":                     {body.None, 0},
+		":method: GET":                         {body.Undeclared, 100},
+
+		call + "|:path: /a.B/C":                   {body.Messages, 0},
+		call + "+proto|:path: /a.B/C":             {body.Messages, 0},
+		call + "|:path: /a.B/C|content-length: 9": {body.Declared, 9},
+		call + "|:path: /a.Grow/C":                {body.GrowingMessages, 0},
+		call + "-web|:path: /a.B/C":               {body.Undeclared, 100},
+		call + "|:path: /upload/file":             {body.Undeclared, 100},
+		call + "|:path: /a.B/../upload":           {body.Undeclared, 100},
+		call + "|:path: /upload?a.B/C":            {body.Undeclared, 100},
+
+		":path: /grow":                        {body.Growing, 0},
+		":path: /grow|content-length: 9":      {body.Declared, 9},
+		":path: /fixed|content-length: 99999": {body.Fixed, 14},
+		":path: /scaled|content-length: 50":   {body.Declared, 1000},
+		":path: /scaled|content-length: 51":   {body.Declared, -1},
+		":path: /scaled":                      {body.Undeclared, 1000},
 	} {
 		req := request(p, strings.Split(lines, "|")...)
-		assert.Zero(t, p.Classify(req).Body.Size, "%s, with no body", lines)
+		assert.Zero(t, p.Classify(req).Body.Weight(), "%s, with no body", lines)
 		req.HasBody = true
-		assert.Equal(t, want, p.Classify(req).Body, lines)
+		plan := p.Classify(req).Body
+		got := weight{plan.Kind, plan.Weight()}
+		if plan.Oversized() {
+			got.bytes = -1
+		}
+		assert.Equal(t, want, got, lines)
 	}
 }
 

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"time"
 
@@ -10,6 +11,9 @@ import (
 
 // DefaultPool always exists.
 const DefaultPool = "default"
+
+// MaxPools keeps a scrape of the metrics within reason.
+const MaxPools = 2000
 
 // Pool is one pool's part of the policy.
 type Pool struct {
@@ -20,35 +24,56 @@ type Pool struct {
 	Thresholds ledger.Thresholds
 	QueueSize  int
 	QueueWait  time.Duration
+	TenantMax  int // in percent
+	// MinUploadRate is in bytes a second. With 0, no upload counts as stalled.
+	MinUploadRate int64
+	RetryAfter    time.Duration
+	Shadow        bool
 	// Reached says which priorities the policy lets come here.
 	Reached [ledger.NumPriorities]bool
 }
 
-// Settings is what the ledger needs to know.
-func (p *Pool) Settings() ledger.Settings {
-	s := ledger.Fixed(p.Limit, p.Thresholds)
-	s.QueueSize, s.QueueWait = p.QueueSize, p.QueueWait
+// Settings is what the ledger needs to know, with limit as the limit in force.
+func (p *Pool) Settings(limit ledger.Amount) ledger.Settings {
+	s := ledger.Fixed(limit, p.Thresholds)
+	s.Max, s.QueueSize, s.QueueWait, s.Shadow = p.Limit, p.QueueSize, p.QueueWait, p.Shadow
+	if p.TenantMax < 100 {
+		s.TenantCap = limit.Percent(p.TenantMax)
+	}
 	return s
 }
 
-func (p *Policy) setPools(r *reader, files map[string]poolFile) {
-	f, ok := files[DefaultPool]
-	if !ok {
-		f.setDefaults()
+// Heavy reports a weight of more than a slot's worth of bytes.
+func (p *Pool) Heavy(weight int64) bool { return weight > p.Limit.Bytes/p.Limit.Requests }
+
+// A pool's name goes into metric labels and keys in a store.
+var poolName = regexp.MustCompile(`^[\w.-]{1,63}$`)
+
+func (p *Policy) setPools(r *reader, f *file) {
+	var first poolFile
+	first.setDefaults()
+	if written, ok := f.Pools[DefaultPool]; ok {
+		first = written
 	}
-	for name := range files {
+	p.addPool(r, DefaultPool, first, f.Reply)
+	if len(f.Pools) > MaxPools {
+		r.failf("pools", "there may be %d at most", MaxPools)
+	}
+	for _, name := range slices.Sorted(maps.Keys(f.Pools)) {
 		if name != DefaultPool {
-			r.failf("pools."+name, "unknown pool; write %s", DefaultPool)
+			p.addPool(r, name, f.Pools[name], f.Reply)
 		}
 	}
-	pool := newPool(r, DefaultPool, f)
-	pool.Reached = p.claimable()
-	pool.setThresholds(r, f.Thresholds)
-	p.Pools = []*Pool{pool}
 }
 
-func newPool(r *reader, name string, f poolFile) *Pool {
+func (p *Policy) addPool(r *reader, name string, f poolFile, reply replyFile) {
 	at := "pools." + name
+	if !poolName.MatchString(name) {
+		r.failf(at, "name a pool with up to 63 letters, digits, dots, dashes and underscores")
+	}
+	if f.TenantMax < 100 && !p.HasTenants() {
+		r.failf(at+".tenant_max", "has nothing to apply to; add tenant.header or claim or from")
+	}
 	if f.Requests == 0 {
 		r.failf(at+".requests", "must be at least 1")
 	}
@@ -61,13 +86,22 @@ func newPool(r *reader, name string, f poolFile) *Pool {
 	if f.MaxBody > f.Bytes && r.has(at+".max_body") && !r.failed(at+".bytes") {
 		r.failf(at+".max_body", "%v can never fit in the pool's %v; lower it or raise bytes", f.MaxBody, f.Bytes)
 	}
-	return &Pool{
-		Name:      name,
-		Limit:     ledger.Amount{Requests: int64(f.Requests), Bytes: int64(f.Bytes)},
-		MaxBody:   int64(min(f.MaxBody, f.Bytes)),
-		QueueSize: int(f.Queue.Size),
-		QueueWait: time.Duration(f.Queue.Wait),
+	pool := &Pool{
+		Index:         len(p.Pools),
+		Name:          name,
+		Limit:         ledger.Amount{Requests: int64(f.Requests), Bytes: int64(f.Bytes)},
+		MaxBody:       int64(min(f.MaxBody, f.Bytes)),
+		QueueSize:     int(f.Queue.Size),
+		QueueWait:     time.Duration(f.Queue.Wait),
+		TenantMax:     int(f.TenantMax),
+		MinUploadRate: int64(f.MinUploadRate),
+		RetryAfter:    max((time.Duration(f.Queue.Wait) + time.Second - 1).Truncate(time.Second), time.Second),
+		Shadow:        p.Shadow,
 	}
+	if r.has("reply.retry_after") {
+		pool.RetryAfter = time.Duration(reply.RetryAfter)
+	}
+	p.Pools = append(p.Pools, pool)
 }
 
 func (p *Pool) setThresholds(r *reader, written map[string]percent) {

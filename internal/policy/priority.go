@@ -8,11 +8,18 @@ import (
 	"plimsoll/internal/ledger"
 )
 
+// priorities says what priority a request may claim.
+type priorities struct {
+	field      string                     // the header or claim; empty for none
+	names      map[string]ledger.Priority // in lower case
+	fallback   ledger.Priority
+	restricted bool
+	trust      []source
+}
+
 func (p *Policy) setPriorities(r *reader, f priorityFile) {
-	p.priorityHeader, p.defaultPriority = string(f.Header), ledger.Priority(f.Default)
-	if len(f.Map) > 0 && !r.has("priority.header") {
-		r.failf("priority.map", "has nothing to read from; add priority.header")
-	}
+	r.atMostOne("priority", "header", "claim")
+	r.needOne("priority", []string{"map", "trust"}, "header", "claim")
 	mapped := map[string]ledger.Priority{}
 	for _, written := range slices.Sorted(maps.Keys(f.Map)) {
 		name := strings.ToLower(written)
@@ -21,26 +28,52 @@ func (p *Policy) setPriorities(r *reader, f priorityFile) {
 		}
 		mapped[name] = ledger.Priority(f.Map[written])
 	}
-	p.priorityNames = maps.Clone(builtInNames)
-	maps.Copy(p.priorityNames, mapped)
+	p.priority = priorities{
+		field:      p.readHeader(f.Header) + p.readClaim(f.Claim),
+		names:      maps.Clone(builtInNames),
+		fallback:   ledger.Priority(f.Default),
+		restricted: r.has("priority.trust"),
+		trust:      f.Trust,
+	}
+	maps.Copy(p.priority.names, mapped)
+	for _, s := range f.Trust {
+		p.Reads.Attributes |= s.reads()
+	}
 }
 
 // claimable says which priorities a request can have when no rule sets one.
-func (p *Policy) claimable() (reached [ledger.NumPriorities]bool) {
-	reached[p.defaultPriority] = true
-	if p.priorityHeader != "" {
-		for _, priority := range p.priorityNames {
-			reached[priority] = true
+func (p *priorities) claimable() (reached [ledger.NumPriorities]bool) {
+	reached[p.fallback] = true
+	if p.field != "" {
+		for _, priority := range p.names {
+			reached[priority] = priority >= p.fallback || !p.restricted || len(p.trust) > 0
 		}
 	}
 	return reached
 }
 
-func (p *Policy) priorityOf(req *Request) ledger.Priority {
-	if value, ok := req.only(p.priorityHeader); ok {
-		if priority, ok := p.priorityNames[strings.ToLower(value)]; ok {
-			return priority
-		}
+// Basis is why a request has its priority.
+type Basis uint8
+
+// The possible reasons.
+const (
+	ByDefault Basis = iota
+	AsClaimed
+	ClaimNotTrusted
+	ByRule
+)
+
+func (p *priorities) of(req *Request) (ledger.Priority, Basis) {
+	value, ok := req.only(p.field)
+	if !ok {
+		return p.fallback, ByDefault
 	}
-	return p.defaultPriority
+	switch claimed, known := p.names[strings.ToLower(value)]; {
+	case !known:
+		return p.fallback, ByDefault
+	case claimed < p.fallback && p.restricted && !slices.ContainsFunc(p.trust, func(s source) bool { return s.matches(req) }):
+		return p.fallback, ClaimNotTrusted
+	default:
+		return claimed, AsClaimed
+	}
 }

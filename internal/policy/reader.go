@@ -20,7 +20,8 @@ const maxValues = 500_000
 // carries on past a fault, so that one run reports them all.
 type reader struct {
 	name   string
-	lines  map[string]int // by path, such as pools.default.bytes
+	lines  map[string]int  // by path, such as pools.default.bytes
+	blank  map[string]bool // keys with nothing under them
 	faults []fault
 	values int
 }
@@ -42,6 +43,23 @@ func (r *reader) failf(path, format string, args ...any) {
 		parent = parent[:max(strings.LastIndexAny(parent, ".["), 0)]
 	}
 	r.faults = append(r.faults, fault{max(line, 1), path, fmt.Sprintf(format, args...)})
+}
+
+func (r *reader) atMostOne(parent string, keys ...string) {
+	given := slices.DeleteFunc(keys, func(key string) bool { return !r.has(parent + "." + key) })
+	if len(given) > 1 {
+		r.failf(parent+"."+given[1], "cannot go with %s; keep one", given[0])
+	}
+}
+
+// needOne reports any of the dependents that is given without one of the keys.
+func (r *reader) needOne(parent string, dependents []string, keys ...string) {
+	given := func(key string) bool { return r.has(parent + "." + key) }
+	for _, key := range dependents {
+		if given(key) && !slices.ContainsFunc(keys, given) {
+			r.failf(parent+"."+key, "has nothing to apply to; add %s.%s", parent, strings.Join(keys, " or "))
+		}
+	}
 }
 
 // maxFaults is more than anyone reads.
@@ -92,10 +110,27 @@ func (r *reader) read(n *yaml.Node, out reflect.Value, path string) {
 			r.failf(path, "cannot be %.80q: %v", n.Value, err)
 		}
 	case null:
+		r.blank[path] = true
+	case out.Kind() == reflect.Slice:
+		r.readList(n, out, path)
 	case n.Kind != yaml.MappingNode:
 		r.failf(path, "needs keys and values under it, written as `key: value`%s", knownKeys(out.Type()))
 	default:
 		r.readMapping(n, out, path)
+	}
+}
+
+// readList takes a lone value as a list of one.
+func (r *reader) readList(n *yaml.Node, out reflect.Value, path string) {
+	items := []*yaml.Node{n}
+	if n.Kind == yaml.SequenceNode {
+		items = n.Content
+	}
+	out.Set(reflect.MakeSlice(out.Type(), len(items), len(items)))
+	for i := 0; i < len(items) && r.values <= maxValues; i++ {
+		at := fmt.Sprintf("%s[%d]", path, i)
+		r.lines[at] = items[i].Line
+		r.read(items[i], out.Index(i), at)
 	}
 }
 

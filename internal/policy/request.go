@@ -2,21 +2,60 @@ package policy
 
 import (
 	"net/http"
+	"net/netip"
+	"slices"
 	"strings"
 )
 
 // Request is what a policy needs to know of a request.
 type Request struct {
-	Method, Path               string
+	Method, Path, Host         string
 	ContentLength, ContentType string
 	Upgrade                    bool
 	// HasBody is false when the headers end the request.
 	HasBody bool
 
-	headers []header // the others that the policy reads
+	Address         netip.Addr
+	Identity, Route string
+	// Sent is which of those three Envoy sent.
+	Sent Attribute
+
+	headers []field // the others that the policy reads, and its claims
 }
 
-type header struct{ name, value string }
+type field struct{ name, value string }
+
+// Reads is what a policy needs Envoy to send, beyond what every policy does.
+type Reads struct {
+	Headers    []string
+	Host       bool
+	Claims     []string
+	Attributes Attribute
+}
+
+// claimMark keeps claims apart from headers, none of which has a space in its name.
+const claimMark = "claim "
+
+// readHeader and readClaim return the name to look for in a Request.
+func (p *Policy) readHeader(h headerName) string {
+	name := string(h)
+	if _, known := p.headerNames[name]; !known && name != "" {
+		p.headerNames[name] = name
+		p.headerLengths |= 1 << (len(name) % 64)
+		p.Reads.Headers = append(p.Reads.Headers, name)
+	}
+	return name
+}
+
+func (p *Policy) readClaim(name text) string {
+	if name == "" {
+		return ""
+	}
+	if !slices.Contains(p.Reads.Claims, string(name)) {
+		p.Reads.Claims = append(p.Reads.Claims, string(name))
+	}
+	return claimMark + string(name)
+}
 
 // Note copies a header into req if the policy reads it. The name is in lower case.
 func (p *Policy) Note(req *Request, name, value []byte) {
@@ -25,6 +64,10 @@ func (p *Policy) Note(req *Request, name, value []byte) {
 		req.Method = string(value)
 	case ":path":
 		req.Path = string(value)
+	case ":authority":
+		if p.Reads.Host {
+			req.Host = string(value)
+		}
 	case "content-length":
 		req.ContentLength = string(value)
 	case "content-type":
@@ -32,12 +75,36 @@ func (p *Policy) Note(req *Request, name, value []byte) {
 	case "upgrade":
 		req.Upgrade = true
 	}
-	if len(name) > 0 && string(name) == p.priorityHeader {
-		req.headers = append(req.headers, header{p.priorityHeader, string(value)})
+	// Most headers can be passed over by the length of their name.
+	if p.headerLengths&(1<<(len(name)%64)) != 0 {
+		if known, ok := p.headerNames[string(name)]; ok {
+			req.headers = append(req.headers, field{known, string(value)})
+		}
 	}
 }
 
-// only returns the value of a header that is there exactly once.
+// NoteAttribute copies one of Envoy's attributes into req if the policy reads it.
+func (p *Policy) NoteAttribute(req *Request, name, value []byte) {
+	switch wanted := p.Reads.Attributes; {
+	case wanted&Address != 0 && string(name) == AddressAttribute:
+		// A caller on a Unix socket has no address, and is in no range.
+		withPort, _ := netip.ParseAddrPort(string(value))
+		req.Address, req.Sent = withPort.Addr().Unmap().WithZone(""), req.Sent|Address
+	case wanted&Identity != 0 && string(name) == IdentityAttribute:
+		req.Identity, req.Sent = string(value), req.Sent|Identity
+	case wanted&Route != 0 && string(name) == RouteAttribute:
+		req.Route, req.Sent = string(value), req.Sent|Route
+	}
+}
+
+// NoteClaim adds a claim of a verified JWT. Envoy may hold a token under several names.
+func (r *Request) NoteClaim(name, value string) {
+	if claim := (field{claimMark + name, value}); !slices.Contains(r.headers, claim) {
+		r.headers = append(r.headers, claim)
+	}
+}
+
+// only returns the value of a header or claim that is there exactly once.
 func (r *Request) only(name string) (value string, ok bool) {
 	for _, h := range r.headers {
 		if h.name == name {
@@ -52,6 +119,17 @@ func (r *Request) only(name string) (value string, ok bool) {
 
 // SpeaksGRPC reports whether the client reads a gRPC status rather than an HTTP one.
 func (r *Request) SpeaksGRPC() bool { return strings.HasPrefix(r.ContentType, "application/grpc") }
+
+// isGRPCCall is stricter, since it lifts the cap from the body as a whole.
+func (r *Request) isGRPCCall() bool {
+	subtype, ok := strings.CutPrefix(r.ContentType, "application/grpc")
+	if !ok || r.Method != http.MethodPost || subtype != "" && subtype[0] != '+' && subtype[0] != ';' {
+		return false
+	}
+	service, method, _ := strings.Cut(strings.TrimPrefix(r.Path, "/"), "/")
+	return strings.Contains(strings.Trim(service, "."), ".") && method != "" &&
+		!strings.ContainsAny(service, `?#;%\`) && !strings.ContainsAny(method, `?#;%\/.`)
+}
 
 // Tunnel reports a CONNECT or an upgrade.
 func (r *Request) Tunnel() bool { return r.Upgrade || r.Method == http.MethodConnect }

@@ -1,13 +1,31 @@
-// Package pools keeps the live pools, and the policy that they follow.
+// Package pools keeps the live pools across reloads, and the policy that they follow.
 package pools
 
 import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+
 	"plimsoll/internal/ledger"
 	"plimsoll/internal/policy"
 )
 
 // Set is all of a server's pools.
-type Set struct{ view *View }
+type Set struct {
+	view atomic.Pointer[View]
+
+	mu sync.Mutex
+	// byName keeps a pool after the policy drops it. Its requests run out, and if
+	// its name comes back they still count.
+	byName  map[string]*pool
+	reloads Reloads
+}
+
+type pool struct {
+	policy *policy.Pool // the latest that had this name
+	ledger *ledger.Pool
+}
 
 // View is a policy with its pools. A request uses one view from start to end.
 type View struct {
@@ -21,32 +39,87 @@ type Status struct {
 	ledger.Snapshot
 }
 
+// Reloads is how reloading has gone.
+type Reloads struct {
+	Done, Failed uint64
+	Err          error // of the last, if it failed
+}
+
 // New makes the pools of a policy.
 func New(p *policy.Policy) *Set {
+	s := &Set{byName: map[string]*pool{}}
+	s.applyLocked(p)
+	return s
+}
+
+// Reload puts a policy in force. Reservations and waiters carry over.
+func (s *Set) Reload(p *policy.Policy) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.applyLocked(p)
+	s.reloads.Done++
+	s.reloads.Err = nil
+}
+
+// FailReload records why the policy in force was kept.
+func (s *Set) FailReload(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reloads.Failed++
+	s.reloads.Err = err
+}
+
+// Reloads says how reloading has gone.
+func (s *Set) Reloads() Reloads {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.reloads
+}
+
+func (s *Set) applyLocked(p *policy.Policy) {
 	v := &View{Policy: p}
-	for _, pool := range p.Pools {
-		v.ledgers = append(v.ledgers, ledger.NewPool(pool.Settings()))
+	for _, want := range p.Pools {
+		live := s.byName[want.Name]
+		if live == nil {
+			live = &pool{ledger: ledger.NewPool(ledger.Settings{})}
+			s.byName[want.Name] = live
+		}
+		live.policy = want
+		live.ledger.Configure(want.Settings(want.Limit))
+		v.ledgers = append(v.ledgers, live.ledger)
 	}
-	return &Set{view: v}
+	s.view.Store(v)
 }
 
 // View is the one in force.
-func (s *Set) View() *View { return s.view }
+func (s *Set) View() *View { return s.view.Load() }
 
 // Ledger finds a pool of this view's policy.
 func (v *View) Ledger(p *policy.Pool) *ledger.Pool { return v.ledgers[p.Index] }
 
-// Statuses reads every pool.
-func (s *Set) Statuses() (all []Status) {
-	for _, p := range s.view.Policy.Pools {
-		all = append(all, Status{p, s.view.Ledger(p).Snapshot()})
+// Statuses reads the policy's pools, and then any dropped ones that are still in use.
+func (s *Set) Statuses() []Status {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	v, dropped := s.View(), maps.Clone(s.byName)
+	all := make([]Status, 0, len(s.byName))
+	for _, p := range v.Policy.Pools {
+		all = append(all, Status{p, v.Ledger(p).Snapshot()})
+		delete(dropped, p.Name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(dropped)) {
+		if snapshot := dropped[name].ledger.Snapshot(); snapshot.Used != (ledger.Amount{}) {
+			all = append(all, Status{dropped[name].policy, snapshot})
+		}
 	}
 	return all
 }
 
 // Drain sheds every waiter, and from now on whatever does not fit at once.
 func (s *Set) Drain() {
-	for _, l := range s.view.ledgers {
-		l.Drain()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, p := range s.byName {
+		p.ledger.Drain()
 	}
 }

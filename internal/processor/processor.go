@@ -13,6 +13,7 @@ import (
 	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
 	"google.golang.org/grpc"
 
+	"plimsoll/internal/policy"
 	"plimsoll/internal/pools"
 )
 
@@ -20,11 +21,15 @@ import (
 type Processor struct {
 	pools *pools.Set
 	log   *slog.Logger
-	open  atomic.Int64
+
+	open   atomic.Int64
+	exempt atomic.Uint64
+	missed atomic.Uint32 // the attributes whose absence has been logged
 
 	admissions replies[admission]
 	refusals   replies[refusal]
 	extensions replies[extension]
+	spared     replies[spared]
 	passes     replies[phase]
 }
 
@@ -49,15 +54,21 @@ func (p *Processor) NewServer(options ...grpc.ServerOption) *grpc.Server {
 // OpenStreams counts the exchanges that Envoy has open here.
 func (p *Processor) OpenStreams() int64 { return p.open.Load() }
 
+// Exempt counts the requests that a rule has exempted.
+func (p *Processor) Exempt() uint64 { return p.exempt.Load() }
+
+func (p *Processor) reportMissing(missing policy.Attribute) {
+	for _, name := range (missing &^ policy.Attribute(p.missed.Or(uint32(missing)))).Names() {
+		p.log.Warn("Envoy did not send an attribute, so such a caller is untrusted and matches no rule on it; "+
+			"list it in the filter's request_attributes (an identity also needs mutual TLS)", "attribute", name)
+	}
+}
+
 func (p *Processor) process(_ any, envoy grpc.ServerStream) error {
 	p.open.Add(1)
 	defer p.open.Add(-1)
-	s := &stream{Processor: p, envoy: envoy, view: p.pools.View()}
+	s := &stream{Processor: p, envoy: envoy}
 	defer s.release()
-	if s.converse() == refused && s.reservation != nil {
-		// The service has the request until Envoy has acted on the refusal.
-		for s.receive() {
-		}
-	}
+	s.converse()
 	return nil
 }

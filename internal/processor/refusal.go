@@ -2,6 +2,7 @@ package processor
 
 import (
 	"encoding/base64"
+	"math/rand/v2"
 	"net/http"
 	"strconv"
 	"time"
@@ -12,17 +13,71 @@ import (
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	statuspb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"plimsoll/internal/ledger"
+	"plimsoll/internal/policy"
 )
+
+// note says in Envoy's dynamic metadata why a request was refused, or would have been.
+type note struct {
+	why        ledger.ShedError
+	pool, rule string
+	priority   ledger.Priority
+}
+
+// MetadataNamespace holds the notes, if Envoy is set to receive it.
+const MetadataNamespace = "plimsoll"
+
+func (n note) metadata(shadow bool) *structpb.Struct {
+	return &structpb.Struct{Fields: map[string]*structpb.Value{MetadataNamespace: structpb.NewStructValue(&structpb.Struct{
+		Fields: map[string]*structpb.Value{
+			"reason":   structpb.NewStringValue(n.why.Reason.String()),
+			"resource": structpb.NewStringValue(n.why.Resource.String()),
+			"pool":     structpb.NewStringValue(n.pool),
+			"rule":     structpb.NewStringValue(n.rule),
+			"priority": structpb.NewStringValue(n.priority.String()),
+			"shadow":   structpb.NewBoolValue(shadow),
+		},
+	})}}
+}
+
+// spared is a usual reply, with a note of what shadow mode did not do.
+type spared struct {
+	note
+	usual *reply
+}
+
+func (s spared) build() *extprocv3.ProcessingResponse {
+	r := proto.CloneOf(s.usual.message)
+	r.DynamicMetadata = s.metadata(true)
+	return r
+}
 
 // refusal is an immediate response.
 type refusal struct {
-	reason     ledger.Reason
-	grpc       bool // the client speaks it
-	retryAfter time.Duration
+	note
+	status        int
+	code          codes.Code
+	grpc          bool // the client speaks it
+	delay, jitter time.Duration
+}
+
+// jitterSteps is enough to spread retries, and few enough to keep every reply ready-made.
+const jitterSteps = 32
+
+func newRefusal(n note, grpc bool, p policy.Reply, delay time.Duration) refusal {
+	switch n.why.Reason {
+	case ledger.TooLarge:
+		return refusal{note: n, status: http.StatusRequestEntityTooLarge, code: codes.ResourceExhausted, grpc: grpc}
+	case ledger.Stalled:
+		return refusal{note: n, status: http.StatusRequestTimeout, code: codes.DeadlineExceeded, grpc: grpc}
+	default:
+		return refusal{n, p.Status, p.GRPCStatus, grpc, delay, p.Jitter * rand.N[time.Duration](jitterSteps+1) / jitterSteps}
+	}
 }
 
 var explanations = [ledger.NumReasons]string{
@@ -30,16 +85,14 @@ var explanations = [ledger.NumReasons]string{
 	ledger.Timeout:   "The service is overloaded, and no room came in time.",
 	ledger.TooLarge:  "The request body is too large.",
 	ledger.Deadlock:  "The service has no room for the rest of the request body.",
+	ledger.Stalled:   "The request body stopped arriving, and its room was needed.",
 	ledger.Draining:  "The service is busy, and its admission controller is stopping.",
 	ledger.Fault:     "The admission controller could not judge the request.",
 }
 
 func (r refusal) build() *extprocv3.ProcessingResponse {
-	status, code, retry := http.StatusServiceUnavailable, codes.Unavailable, true
-	if r.reason == ledger.TooLarge {
-		status, code, retry = http.StatusRequestEntityTooLarge, codes.ResourceExhausted, false
-	}
-	text := explanations[r.reason]
+	reason := r.why.Reason
+	text, retry := explanations[reason], reason != ledger.TooLarge && reason != ledger.Stalled
 	headers := &extprocv3.HeaderMutation{}
 	set := func(name, value string) {
 		headers.SetHeaders = append(headers.SetHeaders, &corev3.HeaderValueOption{
@@ -47,24 +100,24 @@ func (r refusal) build() *extprocv3.ProcessingResponse {
 			AppendAction: corev3.HeaderValueOption_OVERWRITE_IF_EXISTS_OR_ADD,
 		})
 	}
-	set("x-plimsoll-reason", r.reason.String())
+	set("x-plimsoll-reason", reason.String())
 	if retry {
-		set("retry-after", strconv.FormatInt(int64(r.retryAfter/time.Second), 10))
+		set("retry-after", strconv.FormatInt(int64((wholeSeconds(r.delay)+r.jitter.Round(time.Second))/time.Second), 10))
 	}
 	if retry && r.grpc {
-		set("grpc-retry-pushback-ms", strconv.FormatInt(r.retryAfter.Milliseconds(), 10))
-		set("grpc-status-details-bin", retryDetails(code, text, r.retryAfter))
+		set("grpc-retry-pushback-ms", strconv.FormatInt((r.delay+r.jitter).Milliseconds(), 10))
+		set("grpc-status-details-bin", retryDetails(r.code, text, r.delay+r.jitter))
 	}
 	if !r.grpc {
 		text += "\n"
 	}
-	return &extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_ImmediateResponse{
+	return &extprocv3.ProcessingResponse{DynamicMetadata: r.metadata(false), Response: &extprocv3.ProcessingResponse_ImmediateResponse{
 		ImmediateResponse: &extprocv3.ImmediateResponse{
-			Status:     &typev3.HttpStatus{Code: typev3.StatusCode(status)},
-			GrpcStatus: &extprocv3.GrpcStatus{Status: uint32(code)},
+			Status:     &typev3.HttpStatus{Code: typev3.StatusCode(r.status)},
+			GrpcStatus: &extprocv3.GrpcStatus{Status: uint32(r.code)},
 			Headers:    headers,
 			Body:       []byte(text),
-			Details:    "plimsoll_" + r.reason.String(),
+			Details:    "plimsoll_" + reason.String(),
 		},
 	}}
 }

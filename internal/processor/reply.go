@@ -12,10 +12,13 @@ import (
 )
 
 // reply is an encoded ProcessingResponse. It is never changed, so streams share it.
-type reply struct{ wire mem.BufferSlice }
+type reply struct {
+	message *extprocv3.ProcessingResponse
+	wire    mem.BufferSlice
+}
 
 func encode(r *extprocv3.ProcessingResponse) *reply {
-	return &reply{mem.BufferSlice{mem.SliceBuffer(marshal(r))}}
+	return &reply{r, mem.BufferSlice{mem.SliceBuffer(marshal(r))}}
 }
 
 func marshal(m proto.Message) []byte {
@@ -39,7 +42,7 @@ type replies[R recipe] struct {
 }
 
 // maxReplies stops years of changing policies from adding up.
-const maxReplies = 4096
+const maxReplies = 8192
 
 func (c *replies[R]) get(recipe R) *reply {
 	c.mu.RLock()

@@ -4,12 +4,11 @@ import (
 	"errors"
 	"runtime/debug"
 	"strings"
-	"time"
+	"sync"
 
 	filterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
 	"google.golang.org/grpc"
 
-	"plimsoll/internal/body"
 	"plimsoll/internal/ledger"
 	"plimsoll/internal/policy"
 	"plimsoll/internal/pools"
@@ -18,22 +17,31 @@ import (
 // stream is one exchange.
 type stream struct {
 	*Processor
-	envoy grpc.ServerStream
-	view  *pools.View
-
+	envoy   grpc.ServerStream
 	current received
 	ahead   *lookahead
-	duplex  bodyModes // fullDuplex where Envoy is so configured
 
-	pool        *policy.Pool // set once the request is classed
-	priority    ledger.Priority
-	grpc        bool
-	tunnel      string // how the status that accepts the tunnel begins, if it is one
-	meter       body.Meter
+	// mu is held while a message is answered, to keep timers and evictions out.
+	mu       sync.Mutex
+	state    state
+	view     *pools.View
+	duplex   bodyModes // fullDuplex where Envoy is so configured
+	buffered bool      // Envoy is configured to buffer request bodies
+
+	pool     *policy.Pool // set once the request is classed
+	rule     string
+	priority ledger.Priority
+	grpc     bool
+	waited   bool
+	noted    bool // Envoy has heard what shadow mode spared the request
+
 	reservation *ledger.Reservation
+	// releaseOn is how the statuses begin at whose headers the reservation goes back.
+	releaseOn *string
+	upload    *upload
 }
 
-// state is where a message leaves the conversation.
+// state is where the conversation stands.
 type state uint8
 
 const (
@@ -42,34 +50,56 @@ const (
 	refused
 )
 
-func (s *stream) converse() (end state) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			s.log.Error("panic in a stream", "cause", cause, "stack", string(debug.Stack()))
-			end = s.refuse(ledger.ShedError{Reason: ledger.Fault})
-		}
-	}()
-	for end == open && s.receive() {
-		end = s.answer()
+var anyStatus, switching, successful = "", "101", "2"
+
+func (s *stream) converse() {
+	for s.receive() && s.answer() {
 	}
-	return end
 }
 
 func (s *stream) release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.state = over
 	if s.reservation != nil {
 		s.reservation.Done()
+	}
+	if s.upload != nil && s.upload.timer != nil {
+		s.upload.timer.Stop()
 	}
 	s.current.free()
 }
 
-func (s *stream) answer() state {
+// answer deals with the current message, and reports whether to wait for another.
+func (s *stream) answer() (more bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer func() {
+		if cause := recover(); cause != nil {
+			s.state = s.fault("panic in a stream", "cause", cause, "stack", string(debug.Stack()))
+		}
+		// After a refusal the service has the request until Envoy has acted on it.
+		more = s.state == open || s.state == refused && s.reservation != nil
+	}()
+	if s.view == nil {
+		s.view = s.pools.View()
+	}
+	if s.state == open {
+		s.state = s.onMessage()
+	}
+	return
+}
+
+func (s *stream) onMessage() state {
 	var m message
 	if err := m.decode(s.current.buffer.ReadOnlyData(), s.view.Policy); err != nil {
-		s.log.Error("refusing a request", "error", err)
-		return s.refuse(ledger.ShedError{Reason: ledger.Fault})
+		return s.fault("cannot read a message", "error", err)
 	}
-	if m.bodyModes.request == fullDuplex {
+	switch m.bodyModes.request {
+	case fullDuplex:
 		s.duplex.request = fullDuplex
+	case filterv3.ProcessingMode_BUFFERED, filterv3.ProcessingMode_BUFFERED_PARTIAL:
+		s.buffered = true
 	}
 	if m.bodyModes.response == fullDuplex {
 		s.duplex.response = fullDuplex
@@ -81,7 +111,7 @@ func (s *stream) answer() state {
 		return open
 	case m.phase == requestHeaders && s.pool == nil:
 		s.current.free() // so that a waiter does not keep its headers
-		return s.onRequestHeaders(&m.request)
+		return s.onRequestHeaders(&m)
 	case m.phase == requestBody || m.phase == requestTrailers:
 		return s.onRequestBody(&m)
 	case m.phase == responseHeaders:
@@ -91,55 +121,55 @@ func (s *stream) answer() state {
 	}
 }
 
-func (s *stream) onRequestHeaders(req *policy.Request) state {
+func (s *stream) onRequestHeaders(m *message) state {
+	req := &m.request
 	s.grpc = req.SpeaksGRPC()
+	if missing := s.view.Policy.Reads.Attributes &^ req.Sent; missing != 0 {
+		s.reportMissing(missing)
+	}
 	class := s.view.Policy.Classify(req)
-	s.pool, s.priority, s.meter = class.Pool, class.Priority, body.Meter{Plan: class.Body}
-	if class.Body.Kind == body.Oversized {
-		return s.refuse(tooLarge)
+	s.pool, s.rule, s.priority = class.Pool, class.Rule.Name, class.Priority
+	if class.Rule.Exempt {
+		s.exempt.Add(1)
+		return s.passAndLeave(m)
 	}
 	var err error
-	s.reservation, err = s.view.Ledger(s.pool).Admit(s.envoy.Context(), ledger.Request{Priority: s.priority, Bytes: class.Body.Size, Caller: s})
+	s.reservation, err = s.view.Ledger(s.pool).Admit(s.envoy.Context(), ledger.Request{
+		Priority: s.priority, Tenant: class.Tenant, Bytes: class.Body.Weight(), Oversized: class.Body.Oversized(), Caller: s,
+	})
 	if err != nil {
 		return s.failed(err)
 	}
 
-	switch {
-	case req.Upgrade:
-		s.tunnel = "101"
-	case req.Tunnel():
-		s.tunnel = "2"
+	switch release := class.Rule.Release; {
+	case release == policy.AtResponseHeaders:
+		s.releaseOn = &anyStatus
+	case release == policy.AtEndOrTunnel && req.Upgrade:
+		s.releaseOn = &switching
+	case release == policy.AtEndOrTunnel && req.Tunnel():
+		s.releaseOn = &successful
 	}
-	a := admission{bodyModes: s.duplex, responseHeaders: s.tunnel != ""}
-	if class.Body.Watched() && a.request != fullDuplex {
+	a := admission{bodyModes: s.duplex, responseHeaders: s.releaseOn != nil}
+	if s.waited = false; !req.Tunnel() && s.watch(class.Body) && a.request != fullDuplex {
 		a.request = filterv3.ProcessingMode_STREAMED
 	}
-	return s.send(s.admissions.get(a))
-}
-
-func (s *stream) onRequestBody(m *message) state {
-	if s.reservation != nil && s.meter.Watched() {
-		need, err := s.meter.Add(m.chunk, m.endOfStream || m.phase == requestTrailers)
-		if err != nil {
-			return s.refuse(tooLarge)
-		}
-		if err := s.reservation.Resize(s.envoy.Context(), need); err != nil {
-			return s.failed(err)
-		}
-	}
-	return s.pass(m)
+	return s.sendNoted(s.admissions.get(a))
 }
 
 func (s *stream) onResponseHeaders(m *message) state {
-	if s.reservation == nil || s.tunnel == "" || !strings.HasPrefix(m.status, s.tunnel) {
+	if s.reservation == nil || s.releaseOn == nil || !strings.HasPrefix(m.status, *s.releaseOn) {
 		return s.pass(m)
 	}
 	s.reservation.Done()
 	s.reservation = nil
-	// An open stream counts against Envoy's breaker, but a full-duplex one has
-	// bytes on their way here that only an echo can deliver.
-	if end := s.pass(m); end != open || s.duplex != (bodyModes{}) {
-		return end
+	return s.passAndLeave(m)
+}
+
+// passAndLeave ends a stream that holds nothing, since it counts against Envoy's
+// breaker. But in full duplex, bytes are on their way that only an echo can deliver.
+func (s *stream) passAndLeave(m *message) state {
+	if next := s.pass(m); next != open || s.duplex != (bodyModes{}) {
+		return next
 	}
 	return over
 }
@@ -149,22 +179,28 @@ func (s *stream) pass(m *message) state {
 	if m.phase == requestBody && s.duplex.request == fullDuplex || m.phase == responseBody && s.duplex.response == fullDuplex {
 		return s.send(echo(m))
 	}
-	return s.send(s.passes.get(m.phase))
+	return s.sendNoted(s.passes.get(m.phase))
 }
 
-var tooLarge = ledger.ShedError{Reason: ledger.TooLarge, Resource: ledger.Bytes}
-
-// refuse is for a refusal that the ledger did not make, and so has not counted.
-func (s *stream) refuse(why ledger.ShedError) state {
+// fault is for a request that cannot be judged.
+func (s *stream) fault(what string, details ...any) state {
+	s.log.Error(what, details...)
 	if s.pool == nil {
 		s.pool, s.priority = s.view.Policy.Pools[0], ledger.Normal
 	}
-	if s.reservation != nil {
-		s.reservation.Revoke(why)
-	} else {
-		s.view.Ledger(s.pool).Refuse(ledger.Request{Priority: s.priority}, why)
+	if s.refuse(ledger.ShedError{Reason: ledger.Fault}) == refused {
+		return refused
 	}
-	return s.failed(why)
+	return over
+}
+
+// refuse is for a refusal that the ledger did not make. Shadow mode leaves the stream open.
+func (s *stream) refuse(why ledger.ShedError) state {
+	if s.reservation != nil && s.reservation.Revoke(why) ||
+		s.reservation == nil && s.view.Ledger(s.pool).Refuse(ledger.Request{Priority: s.priority}, why) {
+		return s.failed(why)
+	}
+	return open
 }
 
 // failed tells the client of a refusal. Any other error means that it has gone.
@@ -173,8 +209,20 @@ func (s *stream) failed(err error) state {
 	if !ok {
 		return over
 	}
-	s.send(s.refusals.get(refusal{reason: why.Reason, grpc: s.grpc, retryAfter: wholeSeconds(s.pool.QueueWait)}))
+	s.send(s.refusals.get(newRefusal(s.note(why), s.grpc, s.view.Policy.Reply, s.pool.RetryAfter)))
 	return refused
+}
+
+func (s *stream) note(why ledger.ShedError) note { return note{why, s.pool.Name, s.rule, s.priority} }
+
+// sendNoted adds, once, what shadow mode has spared the request.
+func (s *stream) sendNoted(r *reply) state {
+	if s.reservation != nil && !s.noted {
+		if why := s.reservation.Shadowed(); why != nil {
+			s.noted, r = true, s.spared.get(spared{s.note(*why), r})
+		}
+	}
+	return s.send(r)
 }
 
 func (s *stream) send(r *reply) state {
@@ -182,40 +230,4 @@ func (s *stream) send(r *reply) state {
 		return over // the stream is closed already
 	}
 	return open
-}
-
-// receive reports false at the end of the stream. Envoy ends it in several ways,
-// for success and abort alike, so none is an error.
-func (s *stream) receive() bool {
-	s.current.free()
-	if s.ahead == nil {
-		return s.envoy.RecvMsg(&s.current) == nil
-	}
-	<-s.ahead.done
-	s.current, s.ahead = s.ahead.received, nil
-	return s.current.buffer != nil
-}
-
-// lookahead is the next message, read during a wait. That is the only way to see a
-// half-close, which is how some Envoys report that the client has left.
-type lookahead struct {
-	received
-	done, gone chan struct{}
-}
-
-// Waiting implements ledger.Caller.
-func (s *stream) Waiting(longest time.Duration) <-chan struct{} {
-	// If Envoy's timer ran out first, the request would go through uncounted.
-	s.send(s.extensions.get(extension(wholeSeconds(longest) + TimerMargin)))
-	if s.ahead == nil {
-		next := &lookahead{done: make(chan struct{}), gone: make(chan struct{})}
-		s.ahead = next
-		go func() {
-			defer close(next.done)
-			if s.envoy.RecvMsg(&next.received) != nil {
-				close(next.gone)
-			}
-		}()
-	}
-	return s.ahead.gone
 }

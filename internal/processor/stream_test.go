@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/protobuf/proto"
 
 	"plimsoll/internal/ledger"
@@ -60,7 +61,7 @@ type bench struct {
 
 func inBubble(t *testing.T, policyText string, test func(*testing.T, *bench)) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, cancel := context.WithCancel(t.Context())
+		ctx, cancel := context.WithCancel(peer.NewContext(t.Context(), &peer.Peer{Addr: &link{}}))
 		b := &bench{New(pools.New(mustParse(t, policyText)), slog.New(slog.DiscardHandler)), t, ctx}
 		test(t, b)
 		cancel()
@@ -223,5 +224,66 @@ func TestRevokedRequestIsHeldUntilEnvoyEndsIt(t *testing.T) {
 		assert.EqualValues(t, 10, b.status().Used.Bytes)
 		e.close()
 		assert.Zero(t, b.status().Used)
+	})
+}
+
+func (e *exchange) chunk(data []byte) *extprocv3.ProcessingResponse {
+	return e.send(newRequest(requestBody, nil, data, false))
+}
+
+func (b *bench) call() *exchange {
+	e := b.open()
+	e.headers(requestHeaders, false, ":method: POST", ":path: /a.B/C", "content-type: application/grpc")
+	return e
+}
+
+func grpcMessage(size byte) []byte { return append([]byte{0, 0, 0, 0, size}, make([]byte, size)...) }
+
+const hundredBytes = "pools: {default: {requests: 10, bytes: 100, min_upload_rate: 1, queue: {wait: 1m}}}"
+
+func TestSilentGRPCStreamGivesItsMessagesBack(t *testing.T) {
+	inBubble(t, hundredBytes, func(t *testing.T, b *bench) {
+		stream, unary := b.call(), b.call()
+		stream.chunk(grpcMessage(50))
+		time.Sleep(patience / 2)
+		stream.chunk(grpcMessage(30))
+		unary.send(newRequest(requestBody, nil, grpcMessage(20), true))
+		time.Sleep(patience - time.Millisecond)
+		require.EqualValues(t, 50, b.status().Used.Bytes)
+		time.Sleep(time.Millisecond)
+		require.EqualValues(t, 20, b.status().Used.Bytes)
+	})
+}
+
+func TestOnlyAnUploadBelowTheRateIsEvicted(t *testing.T) {
+	for perWindow, evicted := range map[int]bool{0: true, 3: true, 10: false} {
+		inBubble(t, hundredBytes, func(t *testing.T, b *bench) {
+			upload := b.open()
+			upload.headers(requestHeaders, false, "content-length: 100")
+			upload.chunk(nil)
+			for range 3 {
+				time.Sleep(patience - time.Second)
+				require.NotNil(t, upload.chunk(make([]byte, perWindow)).GetRequestBody(), "nobody lacks bytes")
+			}
+			b.open().headers(requestHeaders, false, "content-length: 1")
+			require.Equal(t, evicted, details(upload.next()) == "plimsoll_stalled", "%d bytes", perWindow)
+		})
+	}
+}
+
+func TestSilenceIsDoubtedUntilTheConnectionShowsABody(t *testing.T) {
+	inBubble(t, hundredBytes, func(t *testing.T, b *bench) {
+		upload := b.open()
+		upload.headers(requestHeaders, false, "content-length: 95")
+		time.Sleep(2 * patience)
+		small := b.open()
+		require.NotZero(t, small.headers(requestHeaders, false, "content-length: 1").GetModeOverride().GetRequestBodyMode())
+		b.open().headers(requestHeaders, false, "content-length: 50")
+		time.Sleep(patience)
+		require.Nil(t, upload.next())
+
+		small.chunk([]byte{1})
+		time.Sleep(time.Second)
+		require.Equal(t, "plimsoll_stalled", details(upload.next()))
 	})
 }

@@ -2,6 +2,9 @@ package processor
 
 import (
 	"errors"
+	"math"
+	"strconv"
+	"strings"
 
 	filterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -54,6 +57,14 @@ func (m *message) decode(wire []byte, p *policy.Policy) error {
 			m.decodeBody(f.inner())
 		case requestTrailers, responseTrailers:
 			m.phase = n
+		case 8:
+			if len(p.Reads.Claims) > 0 {
+				m.decodeClaims(f.inner(), p.Reads.Claims)
+			}
+		case 9:
+			if p.Reads.Attributes != 0 {
+				m.decodeAttributes(f.inner(), p)
+			}
 		case 10:
 			m.observing = f.varint != 0
 		case 11:
@@ -110,6 +121,56 @@ func (m *message) decodeBody(f fields) {
 	}
 }
 
+// decodeAttributes reads one entry of the map from a filter's name to its attributes.
+func (m *message) decodeAttributes(entry fields, p *policy.Policy) {
+	for _, attributes := entry.entry(); attributes.next(); {
+		if name, value := attributes.inner().entry(); value.next() && value.number == stringValue {
+			p.NoteAttribute(&m.request, name, value.bytes)
+		}
+	}
+}
+
+// decodeClaims looks in each token that jwt_authn has left in the metadata.
+func (m *message) decodeClaims(metadata fields, claims []string) {
+	for tokens, _ := metadata.find(policy.ClaimsNamespace); tokens.next(); {
+		_, token := tokens.inner().entry()
+		for _, claim := range claims {
+			if value, ok := token.claim(claim); ok {
+				m.request.NoteClaim(claim, value)
+			}
+		}
+	}
+}
+
+// The fields of a google.protobuf.Value.
+const (
+	numberValue = 2
+	stringValue = 3
+	boolValue   = 4
+	structValue = 5
+)
+
+// claim looks inside a Value, first for the whole name and then down its dots.
+func (f fields) claim(name string) (string, bool) {
+	if !f.next() || f.number != structValue {
+		return "", false
+	}
+	value, ok := f.inner().find(name)
+	if outer, inner, dotted := strings.Cut(name, "."); !ok && dotted {
+		value, _ = f.inner().find(outer)
+		return value.claim(inner)
+	}
+	switch value.next(); value.number {
+	case stringValue:
+		return string(value.bytes), true
+	case numberValue:
+		return strconv.FormatFloat(math.Float64frombits(value.varint), 'f', -1, 64), true
+	case boolValue:
+		return strconv.FormatBool(value.varint != 0), true
+	}
+	return "", false
+}
+
 func (b *bodyModes) decode(f fields) {
 	for f.next() {
 		switch mode := filterv3.ProcessingMode_BodySendMode(f.varint); f.number {
@@ -133,6 +194,31 @@ type fields struct {
 
 func (f *fields) inner() fields { return fields{rest: f.bytes, broken: f.broken} }
 
+// entry reads the message as one entry of a map.
+func (f fields) entry() (key []byte, value fields) {
+	for f.next() {
+		switch f.number {
+		case 1:
+			key = f.bytes
+		case 2:
+			value = f.inner()
+		}
+	}
+	return key, value
+}
+
+// find looks a key up in the map that is the message's first field.
+func (f fields) find(want string) (fields, bool) {
+	for f.next() {
+		if f.number == 1 {
+			if key, value := f.inner().entry(); string(key) == want {
+				return value, true
+			}
+		}
+	}
+	return fields{}, false
+}
+
 func (f *fields) next() bool {
 	b := f.rest
 	if len(b) == 0 {
@@ -151,6 +237,8 @@ func (f *fields) next() bool {
 			f.bytes, n = protowire.ConsumeBytes(f.rest)
 		case protowire.VarintType:
 			f.varint, n = protowire.ConsumeVarint(f.rest)
+		case protowire.Fixed64Type:
+			f.varint, n = protowire.ConsumeFixed64(f.rest)
 		default:
 			n = protowire.ConsumeFieldValue(number, kind, f.rest)
 		}

@@ -1,6 +1,8 @@
 package processor
 
 import (
+	"cmp"
+	"fmt"
 	"testing"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -14,7 +16,9 @@ import (
 	"plimsoll/internal/policy"
 )
 
-const wirePolicy = "priority: {header: x-priority}"
+const wirePolicy = `
+priority: {claim: a.b, trust: [10.0.0.0/8, "spiffe://x/*"]}
+rules: [{match: {route: r, host: h, headers: {x-priority: "*"}}}]`
 
 // viaGeneratedCode is what decode should make of a message.
 func viaGeneratedCode(r *extprocv3.ProcessingRequest, p *policy.Policy) (m message) {
@@ -27,6 +31,20 @@ func viaGeneratedCode(r *extprocv3.ProcessingRequest, p *policy.Policy) (m messa
 	for _, h := range r.GetResponseHeaders().GetHeaders().GetHeaders() {
 		if h.GetKey() == ":status" {
 			m.status = string(h.GetRawValue()) + h.GetValue()
+		}
+	}
+	for _, attributes := range r.GetAttributes() {
+		for name, value := range attributes.GetFields() {
+			if text, ok := value.AsInterface().(string); ok {
+				p.NoteAttribute(&m.request, []byte(name), []byte(text))
+			}
+		}
+	}
+	for _, token := range r.GetMetadataContext().GetFilterMetadata()[policy.ClaimsNamespace].GetFields() {
+		claims := token.GetStructValue().GetFields()
+		switch value := cmp.Or(claims["a.b"], claims["a"].GetStructValue().GetFields()["b"]).AsInterface().(type) {
+		case string, bool, float64:
+			m.request.NoteClaim("a.b", fmt.Sprint(value))
 		}
 	}
 	m.chunk = append(r.GetRequestBody().GetBody(), r.GetResponseBody().GetBody()...)
@@ -49,19 +67,30 @@ var anyHeader = rapid.Custom(func(t *rapid.T) *corev3.HeaderValue {
 	return h
 })
 
-var anyStruct = rapid.Custom(func(t *rapid.T) *structpb.Struct {
-	s := &structpb.Struct{Fields: map[string]*structpb.Value{"number": structpb.NewNumberValue(1)}}
-	for name, text := range rapid.MapOfN(rapid.String(), rapid.String(), 0, 3).Draw(t, "fields") {
-		s.Fields[name] = structpb.NewStringValue(text)
+func anyStruct(t *rapid.T, depth int, keys ...string) *structpb.Struct {
+	s := &structpb.Struct{Fields: map[string]*structpb.Value{}}
+	for range 3 {
+		values := []*structpb.Value{
+			structpb.NewNumberValue(42), structpb.NewBoolValue(false), structpb.NewNullValue(),
+			structpb.NewStringValue("10.1.2.3:4"), structpb.NewStringValue(rapid.String().Draw(t, "text")),
+		}
+		if depth > 0 {
+			inner := structpb.NewStructValue(anyStruct(t, depth-1, "a", "b", "a.b"))
+			values = append([]*structpb.Value{inner, inner}, values...)
+		}
+		s.Fields[rapid.SampledFrom(keys).Draw(t, "key")] = rapid.SampledFrom(values).Draw(t, "value")
 	}
 	return s
-})
+}
 
 var anyRequest = rapid.Custom(func(t *rapid.T) *extprocv3.ProcessingRequest {
 	headers := &corev3.HeaderMap{Headers: rapid.SliceOfN(anyHeader, 0, 20).Draw(t, "headers")}
 	r := newRequest(phase(rapid.IntRange(1, 7).Draw(t, "phase")), headers, rapid.SliceOf(rapid.Byte()).Draw(t, "chunk"), rapid.Bool().Draw(t, "end"))
 	r.ObservabilityMode = rapid.Bool().Draw(t, "observing")
-	r.Attributes = rapid.MapOfN(rapid.String(), anyStruct, 0, 2).Draw(t, "attributes")
+	r.Attributes = map[string]*structpb.Struct{"filter": anyStruct(t, 1, policy.AddressAttribute, policy.IdentityAttribute, policy.RouteAttribute, "other")}
+	r.MetadataContext = &corev3.Metadata{FilterMetadata: map[string]*structpb.Struct{
+		policy.ClaimsNamespace: anyStruct(t, 2, "payload"), "other": anyStruct(t, 2, "payload"),
+	}}
 	mode := func() filterv3.ProcessingMode_BodySendMode {
 		return filterv3.ProcessingMode_BodySendMode(rapid.Int32Range(0, 5).Draw(t, "mode"))
 	}

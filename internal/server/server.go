@@ -5,6 +5,9 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
@@ -13,7 +16,6 @@ import (
 
 	"plimsoll/internal/admin"
 	"plimsoll/internal/metrics"
-	"plimsoll/internal/policy"
 	"plimsoll/internal/pools"
 	"plimsoll/internal/processor"
 )
@@ -30,7 +32,12 @@ const stopTimeout = 25 * time.Second
 
 // Run serves until ctx ends, and then lets the requests in flight finish.
 func Run(ctx context.Context, o Options, log *slog.Logger) error {
-	p, err := policy.Load(o.Policy)
+	// A hangup would otherwise end the process.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+	file := &policyFile{path: o.Policy, log: log}
+	p, err := file.load()
 	if err != nil {
 		return err
 	}
@@ -59,8 +66,9 @@ func Run(ctx context.Context, o Options, log *slog.Logger) error {
 
 	logPolicy(log, p)
 	log.Info("serving", "version", o.Version, "listen", grpcListener.Addr().String(), "admin", adminListener.Addr().String())
+	go file.watch(ctx, set, hangups)
 	failed := make(chan error, 2)
-	go func() { failed <- grpcServer.Serve(quiet(grpcListener)) }()
+	go func() { failed <- grpcServer.Serve(processor.Listener(quiet(grpcListener))) }()
 	go func() { failed <- adminServer.Serve(adminListener) }()
 	select {
 	case err = <-failed:
@@ -73,17 +81,4 @@ func Run(ctx context.Context, o Options, log *slog.Logger) error {
 	defer time.AfterFunc(stopTimeout, grpcServer.Stop).Stop()
 	grpcServer.GracefulStop()
 	return err
-}
-
-func logPolicy(log *slog.Logger, p *policy.Policy) {
-	for _, pool := range p.Pools {
-		var shares []slog.Attr
-		for _, s := range pool.Shares() {
-			shares = append(shares, slog.String(s.Priority.String(), fmt.Sprint(s.Ceiling.Requests, "/", policy.Size(s.Ceiling.Bytes).Rounded())))
-		}
-		log.Info("pool", "name", pool.Name, "requests", pool.Limit.Requests, "bytes", policy.Size(pool.Limit.Bytes).String(), slog.GroupAttrs("usable", shares...))
-	}
-	for _, warning := range p.Warnings() {
-		log.Warn(warning)
-	}
 }

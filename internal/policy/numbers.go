@@ -3,15 +3,15 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
-	"golang.org/x/net/http/httpguts"
 
-	"plimsoll/internal/ledger"
+	"plimsoll/internal/body"
 )
 
 // Each value reads its own text, whether or not it was quoted, and its error says
@@ -95,32 +95,14 @@ func (s Size) String() string {
 // Rounded is for reading, not for a policy file.
 func (s Size) Rounded() string { return strings.ReplaceAll(humanize.IBytes(uint64(s)), " ", "") }
 
-type headerName string
+// factor is in thousandths.
+type factor body.Scale
 
-func (h *headerName) UnmarshalText(text []byte) error {
-	if !httpguts.ValidHeaderFieldName(string(text)) {
-		return errors.New("write a header's name, such as x-priority")
+func (f *factor) UnmarshalText(text []byte) error {
+	n, err := strconv.ParseFloat(string(text), 64)
+	if inRange := n >= 0.001 && n <= 1000; err != nil || !inRange {
+		return errors.New("write a number such as 2 or 1.4, from 0.001 to 1000")
 	}
-	*h = headerName(strings.ToLower(string(text)))
-	return nil
-}
-
-type priorityName ledger.Priority
-
-// builtInNames are in lower case.
-var builtInNames = func() map[string]ledger.Priority {
-	names := map[string]ledger.Priority{"best_effort": ledger.BestEffort, "besteffort": ledger.BestEffort}
-	for _, p := range ledger.Priorities {
-		names[p.String()] = p
-	}
-	return names
-}()
-
-func (p *priorityName) UnmarshalText(text []byte) error {
-	v, ok := builtInNames[strings.ToLower(string(text))]
-	if !ok {
-		return errors.New("write critical, high, normal, low or best-effort")
-	}
-	*p = priorityName(v)
+	*f = factor(math.Round(n * float64(body.Unscaled)))
 	return nil
 }

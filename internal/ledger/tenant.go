@@ -1,0 +1,81 @@
+package ledger
+
+import "cmp"
+
+// Tenant is who a request is for. The zero value is the one that all requests
+// without a tenant share.
+type Tenant struct {
+	Name   string
+	Weight float64 // 0 is taken as 1
+}
+
+// account is what a pool or a tenant holds.
+type account struct {
+	used Amount
+	// excess is the part of used that only shadow mode let in.
+	excess Amount
+}
+
+func (a *account) charge(change Amount, excess bool) {
+	a.used = a.used.Plus(change)
+	if excess {
+		a.excess = a.excess.Plus(change)
+	}
+}
+
+// counted is the use that decisions go by. Shadow mode leaves out what it would
+// have refused, so that it judges the next request as enforcement would.
+func (a *account) counted(shadow bool) Amount {
+	if shadow {
+		return a.used.Minus(a.excess)
+	}
+	return a.used
+}
+
+// tenant exists only while it has work in flight or waiting.
+type tenant struct {
+	Tenant
+	account
+	waiting int
+	lines   [NumPriorities]*line
+
+	// These are what the queue is ordered by, so they change only in rate.
+	share                    float64
+	slotsCapped, bytesCapped bool
+}
+
+// barred reports that the tenant is at its cap for something that a lane needs.
+func (t *tenant) barred(n lane) bool {
+	return t.slotsCapped && n != firstBytes || t.bytesCapped && n != slotOnly
+}
+
+func (b *Book) tenantFor(want Tenant) *tenant {
+	t := &b.anonymous
+	if want.Name != "" {
+		if t = b.tenants[want.Name]; t == nil {
+			t = &tenant{}
+			b.tenants[want.Name] = t
+		}
+	}
+	t.Tenant = want
+	b.rate(t)
+	return t
+}
+
+// rate follows any change in what a tenant holds or may hold.
+func (b *Book) rate(t *tenant) {
+	s := &b.settings
+	held := t.counted(s.Shadow)
+	t.slotsCapped = s.TenantCap.Requests > 0 && held.Requests >= s.TenantCap.Requests
+	t.bytesCapped = s.TenantCap.Bytes > 0 && held.Bytes >= s.TenantCap.Bytes
+	t.share = held.shareOf(s.Limit) / cmp.Or(t.Weight, 1)
+	if t.waiting > 0 {
+		b.queue.reorder(t)
+	}
+}
+
+func (b *Book) forgetIfIdle(t *tenant) {
+	if t.Name != "" && t.waiting == 0 && t.used == (Amount{}) {
+		delete(b.tenants, t.Name)
+	}
+}

@@ -1,0 +1,82 @@
+package policy
+
+import (
+	"errors"
+	"net/netip"
+	"strings"
+)
+
+// Attribute is something that Envoy knows of a request and a client cannot set.
+// Several make a set.
+type Attribute uint8
+
+// The attributes that a policy can read.
+const (
+	Address Attribute = 1 << iota
+	Identity
+	Route
+)
+
+// Names gives the set's members as Envoy's request_attributes spells them.
+func (a Attribute) Names() (names []string) {
+	for i, name := range [...]string{AddressAttribute, IdentityAttribute, RouteAttribute} {
+		if a&(1<<i) != 0 {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// Envoy's names.
+const (
+	AddressAttribute  = "source.address"
+	IdentityAttribute = "connection.uri_san_peer_certificate"
+	RouteAttribute    = "xds.route_name"
+	// ClaimsNamespace is where the jwt_authn filter leaves what it has verified.
+	ClaimsNamespace = "envoy.filters.http.jwt_authn"
+)
+
+// source is a range of addresses or an identity.
+type source struct {
+	addresses netip.Prefix
+	identity  string
+	wildcard  bool // identity is only the beginning
+}
+
+func (s *source) UnmarshalText(t []byte) error {
+	written := string(t)
+	if strings.Contains(written, "://") {
+		s.identity, s.wildcard = strings.CutSuffix(written, "*")
+		if strings.Contains(s.identity, "*") || s.wildcard && !strings.HasSuffix(s.identity, "/") {
+			return errors.New("a wildcard must be the last whole segment, as in spiffe://cluster.local/ns/shop/*")
+		}
+		return nil
+	}
+	if addr, err := netip.ParseAddr(written); err == nil {
+		s.addresses = netip.PrefixFrom(addr.Unmap(), addr.Unmap().BitLen())
+	} else if s.addresses, err = netip.ParsePrefix(written); err != nil {
+		return errors.New("write a range such as 10.4.0.0/24, or an identity such as spiffe://cluster.local/ns/shop/*")
+	}
+	return nil
+}
+
+func (s source) reads() Attribute {
+	if s.identity != "" {
+		return Identity
+	}
+	return Address
+}
+
+func (s source) matches(req *Request) bool {
+	if s.identity == "" {
+		return s.addresses.Contains(req.Address)
+	}
+	return req.Identity == s.identity || s.wildcard && strings.HasPrefix(req.Identity, s.identity)
+}
+
+func (s source) covers(other source) bool {
+	if s.identity == "" {
+		return s.addresses.Overlaps(other.addresses) && s.addresses.Bits() <= other.addresses.Bits()
+	}
+	return s == other || s.wildcard && strings.HasPrefix(other.identity, s.identity)
+}

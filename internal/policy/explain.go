@@ -1,0 +1,88 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"strconv"
+
+	"plimsoll/internal/body"
+)
+
+// Explain prints what the policy makes of a request, and why.
+func (p *Policy) Explain(w io.Writer, req *Request) error {
+	c, t := p.Classify(req), newTarget(req)
+	var text string
+	row := func(name, format string, args ...any) {
+		text += fmt.Sprintf("%-10s%s\n", name+":", fmt.Sprintf(format, args...))
+	}
+
+	if t.path != t.spelt {
+		row("path", "matched as %q", t.path)
+	}
+	if first := p.index.first(&t, func(r *Rule) bool { return r.match.matches(&t) }); first != nil && (first != c.Rule || first.lifts && c.Basis != ByRule) {
+		row("note", "the rule on line %d exempts or lifts only a path that is spelt as it has it", first.line)
+	}
+	if c.Rule == p.noRule {
+		row("rule", "none matches")
+	} else {
+		row("rule", "%s, on line %d", c.Rule.Name, c.Rule.line)
+	}
+	if c.Rule.Exempt {
+		row("exempt", "never counted, and never shed")
+	} else {
+		ceiling := c.Pool.Limit.Percent(c.Pool.Thresholds[c.Priority])
+		row("pool", "%s", c.Pool.Name)
+		row("priority", "%v (%s), admitted while under %d requests and %s are in use",
+			c.Priority, p.explainBasis(c.Basis), ceiling.Requests, Size(ceiling.Bytes).Rounded())
+		if name := p.ShowTenant(c.Tenant.Name); p.HasTenants() {
+			row("tenant", "%s, weight %v", cmp.Or(name, "the one shared by requests with none"), cmp.Or(c.Tenant.Weight, 1))
+		}
+		row("weight", "%s", explainWeight(c.Body))
+		row("release", "%s", explainRelease(c.Rule.Release, req))
+	}
+	if p.Shadow {
+		row("mode", "shadow, so nothing is refused or delayed")
+	}
+	_, err := io.WriteString(w, text)
+	return err
+}
+
+func (p *Policy) explainBasis(b Basis) string {
+	return [...]string{
+		ByDefault:       "the default",
+		AsClaimed:       "from " + p.priority.field,
+		ClaimNotTrusted: "the default, as the caller is not in priority.trust",
+		ByRule:          "set by the rule",
+	}[b]
+}
+
+func explainWeight(plan body.Plan) string {
+	if plan.Oversized() {
+		return fmt.Sprintf("refused with 413, as the most that can fit is %v", Size(plan.Cap))
+	}
+	why := [...]string{
+		body.None:            "no body",
+		body.Fixed:           "set by the rule",
+		body.Declared:        "its Content-Length",
+		body.Undeclared:      "the most that it may be, until the body ends",
+		body.Growing:         fmt.Sprintf("then the body as it arrives, up to %v", Size(plan.Cap)),
+		body.Messages:        fmt.Sprintf("then the gRPC messages under way, each up to %v", Size(plan.Cap)),
+		body.GrowingMessages: fmt.Sprintf("then all its gRPC messages, each up to %v", Size(plan.Cap)),
+	}[plan.Kind]
+	if plan.Scale != body.Unscaled && plan.Kind != body.None {
+		why += ", times " + strconv.FormatFloat(float64(plan.Scale)/float64(body.Unscaled), 'f', -1, 64)
+	}
+	return fmt.Sprintf("%v (%s)", Size(plan.Weight()), why)
+}
+
+func explainRelease(r Release, req *Request) string {
+	switch {
+	case r == AtResponseHeaders:
+		return "at the response's headers"
+	case r == AtEndOrTunnel && req.Tunnel():
+		return "once the service accepts the tunnel"
+	default:
+		return "when the exchange ends"
+	}
+}

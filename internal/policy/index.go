@@ -1,0 +1,85 @@
+package policy
+
+import "strings"
+
+// index finds the few rules that could match a request, so that the cost does not
+// grow with their number. Each rule is filed under one of its conditions.
+type index struct {
+	byPath, byPrefix, byHost, byRoute map[string][]*Rule
+	byHeader                          map[field][]*Rule
+	others                            []*Rule
+	longestPrefix                     int
+}
+
+func fileUnder[K comparable](m *map[K][]*Rule, key K, rule *Rule) {
+	if *m == nil {
+		*m = map[K][]*Rule{}
+	}
+	(*m)[key] = append((*m)[key], rule)
+}
+
+// add must be called in the rules' order.
+func (x *index) add(rule *Rule) {
+	m := &rule.match
+	var prefixes []string
+	for _, p := range m.Prefix {
+		prefixes = append(prefixes, strings.TrimSuffix(p.normal, "/"))
+	}
+	if len(prefixes) == 0 {
+		for _, p := range m.Regex {
+			prefixes = append(prefixes, p.directory())
+		}
+	}
+	switch {
+	case len(m.Route) > 0:
+		for _, route := range m.Route {
+			fileUnder(&x.byRoute, string(route), rule)
+		}
+	case len(m.Path) > 0:
+		for _, p := range m.Path {
+			fileUnder(&x.byPath, p.normal, rule)
+		}
+	case !anyOf(prefixes, func(p string) bool { return p == "" }):
+		for _, p := range prefixes {
+			fileUnder(&x.byPrefix, p, rule)
+			x.longestPrefix = max(x.longestPrefix, len(p))
+		}
+	case len(m.Host) > 0:
+		for _, host := range m.Host {
+			fileUnder(&x.byHost, string(host), rule)
+		}
+	case len(m.headers) > 0 && len(m.headers[0].values) > 0:
+		for _, value := range m.headers[0].values {
+			fileUnder(&x.byHeader, field{m.headers[0].name, string(value)}, rule)
+		}
+	default:
+		x.others = append(x.others, rule)
+	}
+}
+
+// first finds the earliest rule that could match t and is accepted.
+func (x *index) first(t *target, accept func(*Rule) bool) (best *Rule) {
+	try := func(rules []*Rule) {
+		for _, rule := range rules {
+			if best != nil && rule.position >= best.position {
+				return
+			}
+			if accept(rule) {
+				best = rule
+			}
+		}
+	}
+	try(x.byRoute[t.Route])
+	try(x.byPath[t.path])
+	for end := 1; end <= min(len(t.path), x.longestPrefix); end++ {
+		if end == len(t.path) || t.path[end] == '/' {
+			try(x.byPrefix[t.path[:end]])
+		}
+	}
+	try(x.byHost[string(t.host)])
+	for _, h := range t.headers {
+		try(x.byHeader[h])
+	}
+	try(x.others)
+	return best
+}

@@ -1,0 +1,161 @@
+package policy
+
+import (
+	"errors"
+	"maps"
+	"net"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+type method string
+
+func (m *method) UnmarshalText(t []byte) error {
+	if *m = method(strings.ToUpper(string(t))); !httpguts.ValidHeaderFieldName(string(t)) || *m == "*" {
+		return errors.New("write a method such as GET, or a list such as [PUT, POST]")
+	}
+	return nil
+}
+
+type hostName string
+
+func (h *hostName) UnmarshalText(t []byte) error {
+	if _, _, err := net.SplitHostPort(string(t)); err == nil || len(t) == 0 || strings.ContainsAny(string(t), "*/ ,") {
+		return errors.New("write a whole host name, with no scheme, port or wildcard")
+	}
+	*h = hostOf(string(t))
+	return nil
+}
+
+func hostOf(authority string) hostName {
+	if strings.Contains(authority, ":") {
+		if host, _, err := net.SplitHostPort(authority); err == nil {
+			authority = host
+		}
+	}
+	return hostName(strings.ToLower(strings.Trim(authority, "[].")))
+}
+
+// matcher is a rule's conditions.
+type matcher struct {
+	matchFile
+	headers []headerMatch
+}
+
+type headerMatch struct {
+	name   string
+	values []text // none for any
+}
+
+func (p *Policy) newMatcher(r *reader, at string, f matchFile) matcher {
+	m := matcher{matchFile: f}
+	for key, length := range map[string]int{
+		"path": len(f.Path), "prefix": len(f.Prefix), "regex": len(f.Regex), "method": len(f.Method),
+		"host": len(f.Host), "headers": len(f.Headers), "route": len(f.Route), "source": len(f.Source),
+	} {
+		if length == 0 && r.has(at+"."+key) {
+			r.failf(at+"."+key, "is empty; give it a value or remove it")
+		}
+	}
+	if r.blank[at] {
+		r.failf(at, "is empty, perhaps for want of indenting; write {} to match everything")
+	}
+	for _, written := range slices.Sorted(maps.Keys(f.Headers)) {
+		var name headerName
+		values := f.Headers[written]
+		if err := name.UnmarshalText([]byte(written)); err != nil {
+			r.failf(at+".headers."+written, "%v", err)
+		} else if len(values) == 0 {
+			r.failf(at+".headers."+written, `needs a value, or "*" for any`)
+		}
+		if slices.Contains(values, "*") {
+			values = nil
+		}
+		m.headers = append(m.headers, headerMatch{p.readHeader(name), values})
+	}
+	for _, s := range f.Source {
+		p.Reads.Attributes |= s.reads()
+	}
+	if len(f.Route) > 0 {
+		p.Reads.Attributes |= Route
+	}
+	p.Reads.Host = p.Reads.Host || len(f.Host) > 0
+	return m
+}
+
+// target is a request in the form that rules compare.
+type target struct {
+	*Request
+	spelt, path string
+	host        hostName
+}
+
+func newTarget(req *Request) target {
+	spelt := cutQuery(req.Path)
+	return target{req, spelt, normalize(spelt), hostOf(req.Host)}
+}
+
+// anyOf is also true of a list that was left out.
+func anyOf[T any](list []T, holds func(T) bool) bool {
+	return len(list) == 0 || slices.ContainsFunc(list, holds)
+}
+
+func among[T comparable](list []T, value T) bool {
+	return len(list) == 0 || slices.Contains(list, value)
+}
+
+func (m *matcher) matches(t *target) bool {
+	if !among(m.Method, method(t.Method)) || !among(m.Host, t.host) || !among(m.Route, text(t.Route)) {
+		return false
+	}
+	for _, want := range m.headers {
+		if !slices.ContainsFunc(t.headers, func(h field) bool { return h.name == want.name && among(want.values, text(h.value)) }) {
+			return false
+		}
+	}
+	return anyOf(m.Source, func(s source) bool { return s.matches(t.Request) }) &&
+		anyOf(m.Path, func(p urlPath) bool { return p.normal == t.path }) &&
+		anyOf(m.Prefix, func(p urlPath) bool { return under(t.path, p.normal) }) &&
+		anyOf(m.Regex, func(p pattern) bool {
+			return p.matches(t.path) || strings.HasSuffix(t.spelt, "/") && p.matches(t.path+"/")
+		})
+}
+
+// matchesAsSpelt is the further test for a rule that does a request a favour, as the
+// service may read an odd spelling as some other path.
+func (m *matcher) matchesAsSpelt(t *target) bool {
+	return anyOf(m.Path, func(p urlPath) bool { return p.written == t.spelt }) &&
+		anyOf(m.Prefix, func(p urlPath) bool { return under(t.spelt, p.written) }) &&
+		anyOf(m.Regex, func(p pattern) bool { return p.matches(t.spelt) })
+}
+
+// covers reports that m is sure to match whatever later does.
+func (m *matcher) covers(later *matcher) bool {
+	for _, want := range m.headers {
+		if !slices.ContainsFunc(later.headers, func(h headerMatch) bool { return h.name == want.name && includes(want.values, h.values) }) {
+			return false
+		}
+	}
+	isUnder := func(prefix urlPath, p string) bool { return under(p, prefix.normal) }
+	return includes(m.Method, later.Method) && includes(m.Host, later.Host) && includes(m.Route, later.Route) &&
+		coversAll(m.Source, later.Source, source.covers) &&
+		coversAll(m.Path, later.Path, func(a, b urlPath) bool { return a.normal == b.normal }) &&
+		(anyOf(m.Prefix, func(p urlPath) bool { return p.normal == "/" }) ||
+			coversAll(m.Prefix, slices.Concat(later.Path, later.Prefix), func(a, b urlPath) bool { return isUnder(a, b.normal) }) ||
+			coversAll(m.Prefix, later.Regex, func(a urlPath, b pattern) bool { return isUnder(a, b.directory()) })) &&
+		(coversAll(m.Regex, later.Path, func(a pattern, b urlPath) bool { return a.matches(b.normal) }) ||
+			coversAll(m.Regex, later.Regex, func(a, b pattern) bool { return a.re.String() == b.re.String() }))
+}
+
+// coversAll reports that each of narrow falls under one of wide. An empty list is no condition.
+func coversAll[W, N any](wide []W, narrow []N, covers func(W, N) bool) bool {
+	return len(wide) == 0 || len(narrow) > 0 && !slices.ContainsFunc(narrow, func(n N) bool {
+		return !slices.ContainsFunc(wide, func(w W) bool { return covers(w, n) })
+	})
+}
+
+func includes[T comparable](wide, narrow []T) bool {
+	return coversAll(wide, narrow, func(a, b T) bool { return a == b })
+}

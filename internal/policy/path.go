@@ -1,0 +1,96 @@
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"regexp"
+	"regexp/syntax"
+	"strings"
+)
+
+// cutQuery leaves the path as the client spelt it.
+func cutQuery(target string) string {
+	target, _, _ = strings.Cut(target, "?")
+	return target
+}
+
+var (
+	parameters = regexp.MustCompile(`;[^/]*|#.*`)
+	escapes    = regexp.MustCompile(`(?:%[0-9a-fA-F]{2})+`)
+)
+
+// normalize gives every spelling of a path one form: parameters cut, escapes
+// decoded, slashes merged, dots resolved and no slash at the end.
+func normalize(spelt string) string {
+	if strings.ContainsAny(spelt, `;#%\`) {
+		// One at a time, so that a broken escape does not hide the sound ones.
+		spelt = escapes.ReplaceAllStringFunc(parameters.ReplaceAllLiteralString(spelt, ""), func(run string) string {
+			decoded, _ := url.PathUnescape(run) // the pattern allows only sound ones
+			return decoded
+		})
+		spelt = strings.ReplaceAll(spelt, `\`, "/")
+	}
+	if !strings.HasPrefix(spelt, "/") {
+		spelt = "/" + spelt
+	}
+	return path.Clean(spelt)
+}
+
+// under reports whether p begins with the whole segments of prefix.
+func under(p, prefix string) bool {
+	rest, ok := strings.CutPrefix(p, strings.TrimSuffix(prefix, "/"))
+	return ok && (rest == "" || rest[0] == '/')
+}
+
+// urlPath is a path in a rule.
+type urlPath struct{ written, normal string }
+
+func (p *urlPath) UnmarshalText(t []byte) error {
+	if !strings.HasPrefix(string(t), "/") || strings.ContainsAny(string(t), "?*") {
+		return errors.New("write a path that begins with /, with no query or wildcard; prefix covers all that is under a path")
+	}
+	*p = urlPath{string(t), normalize(string(t))}
+	return nil
+}
+
+// pattern is a regular expression for a whole path.
+type pattern struct {
+	re *regexp.Regexp
+	// Every match begins with start and contains clue, which are far quicker to look for.
+	start, clue string
+}
+
+func (p *pattern) UnmarshalText(t []byte) error {
+	tree, err := syntax.Parse(string(t), syntax.Perl)
+	if err != nil || len(t) == 0 {
+		return fmt.Errorf("write an RE2 expression (%w)", cmp.Or(err, errors.New("this is empty")))
+	}
+	// A decoded path can hold a newline, which must not help it past a dot.
+	if p.re, err = regexp.Compile(`^(?s:` + string(t) + `)$`); err != nil {
+		return err
+	}
+	parts := []*syntax.Regexp{tree}
+	if tree.Op == syntax.OpConcat {
+		parts = tree.Sub
+	}
+	for i, part := range parts {
+		if literal := string(part.Rune); part.Op == syntax.OpLiteral && part.Flags&syntax.FoldCase == 0 && !strings.ContainsRune(literal, '\uFFFD') {
+			if i == 0 || i == 1 && parts[0].Op == syntax.OpBeginText {
+				p.start = literal
+			} else if len(literal) > len(p.clue) {
+				p.clue = literal
+			}
+		}
+	}
+	return nil
+}
+
+func (p pattern) matches(path string) bool {
+	return strings.HasPrefix(path, p.start) && strings.Contains(path, p.clue) && p.re.MatchString(path)
+}
+
+// directory is the whole segments that every match is under.
+func (p pattern) directory() string { return p.start[:max(strings.LastIndexByte(p.start, '/'), 0)] }

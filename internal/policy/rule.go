@@ -1,0 +1,126 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"plimsoll/internal/body"
+	"plimsoll/internal/ledger"
+)
+
+// MaxRules is far more than anyone writes by hand.
+const MaxRules = 20_000
+
+// Rule is one entry of rules, or the absence of one.
+type Rule struct {
+	Name    string // empty when no rule matched
+	Exempt  bool
+	Release Release
+
+	position, line int
+	match          matcher
+	pool           *Pool
+	priority       *ledger.Priority
+	scale          body.Scale
+	body           bodyRule
+	lifts          bool // its priority is above the default
+}
+
+func (p *Policy) setRules(r *reader, files []ruleFile) {
+	p.noRule = &Rule{pool: p.Pools[0], scale: body.Unscaled}
+	if len(files) > MaxRules {
+		r.failf("rules", "there may be %d at most", MaxRules)
+		return
+	}
+	pools, named := map[string]*Pool{}, map[string]bool{}
+	for _, pool := range p.Pools {
+		pools[pool.Name] = pool
+	}
+	for i, f := range files {
+		at := fmt.Sprintf("rules[%d]", i)
+		rule := &Rule{
+			Name: cmp.Or(string(f.Name), at), Exempt: bool(f.Exempt), Release: f.Release,
+			position: i, line: r.lines[at], match: p.newMatcher(r, at+".match", f.Match),
+			pool: pools[string(f.Pool)], scale: body.Scale(f.Scale), body: f.Body,
+		}
+		if named[rule.Name] {
+			r.failf(at+".name", "another rule is named %q too; rename one", rule.Name)
+		}
+		named[rule.Name] = true
+		if r.has(at + ".priority") {
+			rule.priority = new(ledger.Priority(f.Priority))
+			rule.lifts = *rule.priority < p.priority.fallback
+		}
+		rule.check(r, at)
+		p.rules = append(p.rules, rule)
+		p.index.add(rule)
+	}
+}
+
+func (rule *Rule) check(r *reader, at string) {
+	if rule.pool == nil {
+		r.failf(at+".pool", "there is no such pool; add it under pools, or name one that is there")
+	} else if weight := rule.scale.Of(int64(rule.body.size)); weight > rule.pool.Limit.Bytes {
+		r.failf(at+".body", "a weight of %v can never fit in the pool's %v", Size(weight), Size(rule.pool.Limit.Bytes))
+	}
+	for _, key := range []string{"pool", "priority", "scale", "release", "body"} {
+		if rule.Exempt && r.has(at+"."+key) {
+			r.failf(at+"."+key, "means nothing for an exempt request; remove it, or exempt")
+		}
+	}
+}
+
+// ruleFor also reports whether the spelling of the path forfeits the rule's priority.
+func (p *Policy) ruleFor(req *Request) (rule *Rule, forfeit bool) {
+	if len(p.rules) == 0 {
+		return p.noRule, false
+	}
+	t := newTarget(req)
+	rule = p.index.first(&t, func(r *Rule) bool {
+		// A spelling never moves a request out of its pool.
+		favour := r.Exempt || r.lifts && r.pool == p.Pools[0]
+		return r.match.matches(&t) && (!favour || r.match.matchesAsSpelt(&t))
+	})
+	if rule == nil {
+		return p.noRule, false
+	}
+	return rule, rule.lifts && !rule.match.matchesAsSpelt(&t)
+}
+
+// hiddenBy finds an earlier rule that matches all that rule does.
+func (p *Policy) hiddenBy(rule *Rule) *Rule {
+	// Such a rule must match any one request that this one does.
+	m := &rule.match
+	sample := target{Request: &Request{Route: string(firstOf(m.Route))}, host: firstOf(m.Host)}
+	sample.path = cmp.Or(firstOf(m.Path).normal, firstOf(m.Prefix).normal, firstOf(m.Regex).directory())
+	for _, h := range m.headers {
+		sample.headers = append(sample.headers, field{h.name, string(firstOf(h.values))})
+	}
+	if first := p.index.first(&sample, func(r *Rule) bool { return r == rule || r.position < rule.position && r.match.covers(m) }); first != rule {
+		return first
+	}
+	return nil
+}
+
+func firstOf[T any](list []T) (first T) {
+	if len(list) > 0 {
+		first = list[0]
+	}
+	return first
+}
+
+// markReached notes which priorities the policy lets into each pool.
+func (p *Policy) markReached() {
+	claimable := p.priority.claimable()
+	for _, rule := range slices.Concat(p.rules, []*Rule{p.noRule}) {
+		if rule.Exempt || rule.pool == nil {
+			continue
+		}
+		for _, priority := range ledger.Priorities {
+			if rule.priority == nil && claimable[priority] || rule.priority != nil && *rule.priority == priority {
+				rule.pool.Reached[priority] = true
+			}
+		}
+	}
+}

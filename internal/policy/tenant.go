@@ -1,0 +1,51 @@
+package policy
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+
+	"plimsoll/internal/body"
+	"plimsoll/internal/ledger"
+)
+
+// tenants says who a request is for.
+type tenants struct {
+	field   string // the header or claim; empty for none
+	from    tenantOrigin
+	weights map[string]factor
+	reveal  bool
+}
+
+func (p *Policy) setTenants(r *reader, f tenantFile) {
+	r.atMostOne("tenant", "header", "claim", "from")
+	r.needOne("tenant", []string{"weights"}, "header", "claim", "from")
+	p.tenant = tenants{p.readHeader(f.Header) + p.readClaim(f.Claim), f.From, f.Weights, bool(f.Reveal)}
+	switch f.From {
+	case fromAddress:
+		p.Reads.Attributes |= Address
+	case fromIdentity:
+		p.Reads.Attributes |= Identity
+	}
+}
+
+// HasTenants reports whether the policy tells tenants apart.
+func (p *Policy) HasTenants() bool { return p.tenant.field != "" || p.tenant.from != 0 }
+
+func (t *tenants) of(req *Request) ledger.Tenant {
+	name, _ := req.only(t.field)
+	if t.from == fromIdentity {
+		name = req.Identity
+	} else if t.from == fromAddress && req.Address.IsValid() {
+		name = req.Address.String()
+	}
+	return ledger.Tenant{Name: name, Weight: float64(t.weights[name]) / float64(body.Unscaled)}
+}
+
+// ShowTenant gives a short hash unless the policy reveals names, which may be secrets.
+func (p *Policy) ShowTenant(name string) string {
+	if p.tenant.reveal || name == "" {
+		return name
+	}
+	sum := sha256.Sum256([]byte(name))
+	return hex.EncodeToString(sum[:4])
+}

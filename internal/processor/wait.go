@@ -1,0 +1,40 @@
+package processor
+
+import "time"
+
+// receive reports false at the end of the stream. Envoy ends it in several ways,
+// for success and abort alike, so none is an error.
+func (s *stream) receive() bool {
+	s.current.free()
+	if s.ahead == nil {
+		return s.envoy.RecvMsg(&s.current) == nil
+	}
+	<-s.ahead.done
+	s.current, s.ahead = s.ahead.received, nil
+	return s.current.buffer != nil
+}
+
+// lookahead is the next message, read during a wait. That is the only way to see a
+// half-close, which is how some Envoys report that the client has left.
+type lookahead struct {
+	received
+	done, gone chan struct{}
+}
+
+// Waiting implements ledger.Caller.
+func (s *stream) Waiting(longest time.Duration) <-chan struct{} {
+	s.waited = true
+	// If Envoy's timer ran out first, the request would go through uncounted.
+	s.send(s.extensions.get(extension(wholeSeconds(longest) + TimerMargin)))
+	if s.ahead == nil {
+		next := &lookahead{done: make(chan struct{}), gone: make(chan struct{})}
+		s.ahead = next
+		go func() {
+			defer close(next.done)
+			if s.envoy.RecvMsg(&next.received) != nil {
+				close(next.gone)
+			}
+		}()
+	}
+	return s.ahead.gone
+}
