@@ -95,7 +95,7 @@ func TestLargeBodyBufferedDuringAWaitIsCounted(t *testing.T) {
 	onEveryEnvoy(t, oneSlotAndQueue, func(t *testing.T, s *stack) {
 		first := s.hold(1, request{})
 		gate := s.Service.NewGate(rig.BeforeHeaders)
-		upload := s.start(request{protocol: http2, undeclared: true, body: payload(16 * mib), gate: gate})
+		large := s.start(request{protocol: http2, undeclared: true, body: payload(16 * mib), gate: gate})
 		await(t, "Envoy has the body", true, func() bool { return s.stat("http.ingress.downstream_cx_rx_bytes_total") >= 16*mib })
 		assert.Zero(t, s.Service.Peak().Bytes)
 
@@ -103,7 +103,7 @@ func TestLargeBodyBufferedDuringAWaitIsCounted(t *testing.T) {
 		s.awaitArrivals(gate, 1)
 		assert.Equal(t, 16*mib, s.Service.Held().Bytes)
 		assert.Equal(t, 16*mib, s.metric(bytesHeld))
-		s.finish(holding{gate, []*call{upload}})
+		s.finish(holding{gate, []*call{large}})
 	}, func(c *rig.Config) {
 		room := wrapperspb.UInt32(32 * mib)
 		c.Listener().PerConnectionBufferLimitBytes = room

@@ -3,6 +3,7 @@ package e2e
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"math/rand/v2"
@@ -35,14 +36,16 @@ type headers map[string]string
 // A request is a GET, or a POST if it has a body.
 type request struct {
 	protocol   protocol
+	method     string // in place of GET or POST
 	path       string
 	headers    headers
 	trailers   http.Header
 	gate       *rig.Gate
 	action     string
 	body       []byte
-	undeclared bool // send no Content-Length
-	stall      bool // send half the body, and then nothing
+	source     io.Reader // in place of body, and of undeclared length
+	undeclared bool      // send no Content-Length
+	stall      bool      // send half the body, and then nothing
 }
 
 // framings are the ways to send a body.
@@ -68,11 +71,15 @@ func (r request) build(ctx context.Context, url string) (*http.Request, error) {
 	for name, value := range r.headers {
 		req.Header.Set(name, value)
 	}
+	req.Host = r.headers["Host"]
 	if r.gate != nil {
 		req.Header.Set(rig.GateHeader, r.gate.Name)
 	}
 	if r.action != "" {
 		req.Header.Set(rig.ActionHeader, r.action)
+	}
+	if r.source != nil {
+		req.Method, req.Body, req.ContentLength = http.MethodPost, io.NopCloser(r.source), -1
 	}
 	if r.body == nil {
 		return req, nil
@@ -122,6 +129,7 @@ func (s *stack) start(r request) *call {
 		var resp *http.Response
 		req, err := r.build(ctx, s.Envoy.URL())
 		if err == nil {
+			req.Method = cmp.Or(r.method, req.Method)
 			resp, err = s.clients[r.protocol].RoundTrip(req)
 		}
 		close(c.responded)
@@ -136,6 +144,37 @@ func (s *stack) startMany(n int, r request) []*call {
 		calls[i] = s.start(r)
 	}
 	return calls
+}
+
+// An upload is an HTTP/2 call whose body the test sends piece by piece.
+type upload struct {
+	*call
+	body *io.PipeWriter
+}
+
+func (s *stack) startUpload(r request) upload {
+	source, body := io.Pipe()
+	r.protocol, r.source = http2, source
+	u := upload{s.start(r), body}
+	context.AfterFunc(s.t.Context(), u.end)
+	go func() {
+		<-u.responded
+		source.Close()
+	}()
+	return u
+}
+
+// send fails only once the call has been answered, and then the reply says why.
+func (u upload) send(piece []byte) { _, _ = u.body.Write(piece) }
+
+func (u upload) end() { u.body.Close() }
+
+// dialingWith returns a view of s whose HTTP/1.1 connections come from dial.
+func (s *stack) dialingWith(dial func(ctx context.Context, network, addr string) (net.Conn, error)) *stack {
+	view := *s
+	view.clients = newClients()
+	view.clients[http1].DialContext = dial
+	return &view
 }
 
 func (c *call) wait() reply {
@@ -169,6 +208,16 @@ func (s *stack) hold(n int, r request) holding {
 	return holding{r.gate, calls}
 }
 
+// enqueue sends n requests and waits until they have joined the queue. Once admitted, they stop at a gate.
+func (s *stack) enqueue(n int, r request) holding {
+	s.t.Helper()
+	before := s.metric(queued)
+	r.gate = s.Service.NewGate(rig.BeforeHeaders)
+	calls := s.startMany(n, r)
+	s.awaitMetric(queued, before+n)
+	return holding{r.gate, calls}
+}
+
 // holdMidBody waits until the client has the headers of a response whose body the service holds.
 func (s *stack) holdMidBody(r request) holding {
 	s.t.Helper()
@@ -180,11 +229,15 @@ func (s *stack) holdMidBody(r request) holding {
 }
 
 // finish lets the requests go, and requires that all are served.
-func (s *stack) finish(h holding) {
+func (s *stack) finish(holdings ...holding) {
 	s.t.Helper()
-	h.gate.Open()
-	for _, c := range h.calls {
-		s.requireServed(c.wait())
+	for _, h := range holdings {
+		h.gate.Open()
+	}
+	for _, h := range holdings {
+		for _, c := range h.calls {
+			s.requireServed(c.wait())
+		}
 	}
 }
 
@@ -216,9 +269,17 @@ func (s *stack) requireServed(r reply) {
 func (s *stack) requireShed(r reply, reason string) {
 	s.t.Helper()
 	want := http.StatusServiceUnavailable
-	if reason == "too_large" {
+	switch reason {
+	case "too_large":
 		want = http.StatusRequestEntityTooLarge
+	case "stalled":
+		want = http.StatusRequestTimeout
 	}
+	s.requireRefused(r, want, reason)
+}
+
+func (s *stack) requireRefused(r reply, want int, reason string) {
+	s.t.Helper()
 	require.Equal(s.t, want, r.status, "error: %v", r.err)
 	require.Equal(s.t, reason, r.header.Get("X-Plimsoll-Reason"))
 }

@@ -42,7 +42,7 @@ func TestSlotIsHeldInEnvoysDefaultMode(t *testing.T) {
 }
 
 func TestSlotIsHeldWithoutOverrides(t *testing.T) {
-	onEveryEnvoy(t, oneSlot, slotIsHeldUntilTheLastByte, func(c *rig.Config) { c.Filter.AllowModeOverride = false })
+	onEveryEnvoy(t, oneSlot, slotIsHeldUntilTheLastByte, withoutOverrides)
 }
 
 func TestSlotIsHeldOverAUnixSocket(t *testing.T) {
@@ -63,9 +63,7 @@ func TestTenSlotsAreSharedOutByPriority(t *testing.T) {
 }
 
 func TestOnlyTheNamedHeaderSetsAPriority(t *testing.T) {
-	server := pool(tenSlots)
-	server.Policy += "priority: {header: x-tier}\n"
-	onEveryEnvoy(t, server, func(t *testing.T, s *stack) {
+	onEveryEnvoy(t, pool(tenSlots, "priority: {header: x-tier}"), func(t *testing.T, s *stack) {
 		assert.Equal(t, 6, s.capacity(withPriority("critical")))
 		assert.Equal(t, 6, s.capacity(request{headers: headers{"X-Tier": "unheard-of"}}))
 		assert.Equal(t, 10, s.capacity(request{headers: headers{"X-Tier": "critical"}}))
@@ -126,9 +124,9 @@ func TestDefaultsApplyWithoutAPolicyFile(t *testing.T) {
 }
 
 func TestShippedPolicyWorksAsItStands(t *testing.T) {
-	policy, err := rig.Shipped("policy.yaml")
+	shipped, err := rig.Shipped("policy.yaml")
 	require.NoError(t, err)
-	onEveryEnvoy(t, rig.ServerOptions{Policy: policy}, func(t *testing.T, s *stack) {
+	onEveryEnvoy(t, rig.ServerOptions{Policy: shipped}, func(t *testing.T, s *stack) {
 		h := s.hold(52, withPriority("best-effort")) // a tenth of 512, rounded up
 		s.requireShed(s.do(withPriority("best-effort")), "timeout")
 		s.requireServed(s.do(request{}))

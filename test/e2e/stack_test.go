@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
@@ -26,18 +27,25 @@ const (
 	admitted    = "plimsoll_admitted_total"
 	shed        = "plimsoll_shed_total"
 	cancelled   = "plimsoll_cancelled_total"
+	slotLimit   = "plimsoll_requests_limit"
+	tenants     = "plimsoll_tenants"
+	shadowShed  = "plimsoll_shadow_shed_total"
+	reloads     = "plimsoll_policy_reloads_total"
 )
 
+// policy returns the options of a server whose policy has these lines.
+func policy(lines ...string) rig.ServerOptions {
+	return rig.ServerOptions{Policy: strings.Join(lines, "\n") + "\n"}
+}
+
 // pool returns the options of a server whose default pool has these YAML keys.
-func pool(keys string) rig.ServerOptions {
-	return rig.ServerOptions{Policy: "pools: {default: {" + keys + "}}\n"}
+func pool(keys string, otherLines ...string) rig.ServerOptions {
+	return policy(append([]string{"pools: {default: {" + keys + "}}"}, otherLines...)...)
 }
 
 // byPriority is pool, with x-priority believed.
 func byPriority(keys string) rig.ServerOptions {
-	opts := pool(keys)
-	opts.Policy += "priority: {header: x-priority}\n"
-	return opts
+	return pool(keys, "priority: {header: x-priority}")
 }
 
 var (
@@ -56,8 +64,18 @@ type stack struct {
 
 // onEveryEnvoy runs test on a fresh stack for each Envoy version, in parallel.
 func onEveryEnvoy(t *testing.T, server rig.ServerOptions, test func(*testing.T, *stack), edits ...rig.Edit) {
+	onEnvoys(t, rig.EnvoyVersions(), server, test, edits)
+}
+
+// onLatestEnvoy is for a test that is heavy, or to which Envoy's version makes no difference.
+func onLatestEnvoy(t *testing.T, server rig.ServerOptions, test func(*testing.T, *stack), edits ...rig.Edit) {
+	versions := rig.EnvoyVersions()
+	onEnvoys(t, versions[len(versions)-1:], server, test, edits)
+}
+
+func onEnvoys(t *testing.T, versions []string, server rig.ServerOptions, test func(*testing.T, *stack), edits []rig.Edit) {
 	t.Parallel()
-	for _, version := range rig.EnvoyVersions() {
+	for _, version := range versions {
 		t.Run(version, func(t *testing.T) {
 			t.Parallel()
 			started, err := rig.StartStack(rig.StackOptions{Server: &server, Envoy: rig.EnvoyOptions{Version: version, Edits: edits}})
@@ -125,9 +143,27 @@ func await[T comparable](t *testing.T, what string, want T, get func() T) {
 	}))
 }
 
-func (s *stack) awaitMetric(name string, want int) {
+func (s *stack) awaitMetric(name string, want int, labels ...string) {
 	s.t.Helper()
-	await(s.t, name, want, func() int { return s.metric(name) })
+	await(s.t, name, want, func() int { return s.metric(name, labels...) })
+}
+
+func (s *stack) metrics() string {
+	s.t.Helper()
+	page, err := s.Server.Metrics()
+	require.NoError(s.t, err)
+	return page
+}
+
+func (s *stack) reload(server rig.ServerOptions) {
+	s.t.Helper()
+	require.NoError(s.t, s.Server.Reload(server.Policy))
+}
+
+// awaitReceived waits until the requests in the service have this many bytes between them.
+func (s *stack) awaitReceived(want int) {
+	s.t.Helper()
+	await(s.t, "bytes in the service", want, func() int { return s.Service.Held().Bytes })
 }
 
 func (s *stack) awaitArrivals(gate *rig.Gate, want int) {
@@ -150,6 +186,8 @@ func addRoute(c *rig.Config, match *routev3.RouteMatch) *routev3.Route {
 	c.Host().Routes = append([]*routev3.Route{route}, c.Host().Routes...)
 	return route
 }
+
+func withoutOverrides(c *rig.Config) { c.Filter.AllowModeOverride = false }
 
 func onPath(path string) *routev3.RouteMatch {
 	return &routev3.RouteMatch{PathSpecifier: &routev3.RouteMatch_Path{Path: path}}
