@@ -77,10 +77,10 @@ func Parse(name string, text []byte) (*Policy, error) {
 	if len(text) > MaxFileSize {
 		return nil, fmt.Errorf("%s: a policy may be %v at most", name, Size(MaxFileSize))
 	}
-	r := &reader{name: name, lines: map[string]int{}, blank: map[string]bool{}}
+	r := &reader{name: name, text: text, lines: map[string]int{}, blank: map[string]bool{}}
 	var f file
 	f.setDefaults()
-	root := r.document(text)
+	root := r.document()
 	if root != nil {
 		r.read(root, reflect.ValueOf(&f).Elem(), "")
 	}
@@ -105,8 +105,8 @@ func Parse(name string, text []byte) (*Policy, error) {
 }
 
 // document finds the one YAML document that says anything, or nil.
-func (r *reader) document(text []byte) (root *yaml.Node) {
-	loader, err := yaml.NewLoader(bytes.NewReader(text))
+func (r *reader) document() (root *yaml.Node) {
+	loader, err := yaml.NewLoader(bytes.NewReader(r.text))
 	for err == nil {
 		var doc yaml.Node
 		if err = loader.Load(&doc); err != nil || len(doc.Content) == 0 || doc.Content[0].ShortTag() == "!!null" {

@@ -88,7 +88,7 @@ func TestFaultsNameTheLineAndTheFix(t *testing.T) {
 		"priority: {map: {gold: high}}":                   "add priority.header",
 		"priority: {header: a, map: {gold: first}}":       "write critical, high",
 		"pools: {}\n---\npools: {}":                       "p.yaml:2: a second document",
-		"pools:\n\tdefault: {}":                           "p.yaml:2: ",
+		"pools:\n\tdefault: {}":                           `p.yaml:2: found character that cannot start any token while scanning for the next token, at "\tdefault: {}"`,
 		"mode: dry-run":                                   "write enforce or shadow",
 		"priority: {header: a, claim: b}":                 "priority.claim: cannot go with header",
 		"priority: {header: a, trust: [10.0.0.0/33]}":     "priority.trust[0]: cannot be",

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"bytes"
 	"cmp"
 	"encoding"
 	"errors"
@@ -20,6 +21,7 @@ const maxValues = 500_000
 // carries on past a fault, so that one run reports them all.
 type reader struct {
 	name   string
+	text   []byte
 	lines  map[string]int  // by path, such as pools.default.bytes
 	blank  map[string]bool // keys with nothing under them
 	faults []fault
@@ -77,7 +79,12 @@ func (r *reader) failYAML(path string, err error) {
 		all.Errors = append(all.Errors, one)
 	}
 	for _, e := range all.Errors {
-		r.faults = append(r.faults, fault{max(e.Mark.Line, 1), path, strings.TrimSpace(e.Message + " " + e.ContextMsg)})
+		text := strings.TrimSpace(e.Message + " " + e.ContextMsg)
+		// Quoting the line shows up a tab or an odd space, which an editor would not.
+		if lines := bytes.SplitN(r.text, []byte("\n"), e.Mark.Line+1); path == "" && 0 < e.Mark.Line && e.Mark.Line <= len(lines) {
+			text += fmt.Sprintf(", at %+.60q", lines[e.Mark.Line-1])
+		}
+		r.faults = append(r.faults, fault{max(e.Mark.Line, 1), path, text})
 	}
 }
 

@@ -25,9 +25,6 @@ func viaGeneratedCode(r *extprocv3.ProcessingRequest, p *policy.Policy) (m messa
 	if field := r.ProtoReflect().WhichOneof(r.ProtoReflect().Descriptor().Oneofs().ByName("request")); field != nil {
 		m.phase = phase(field.Number())
 	}
-	for _, h := range r.GetRequestHeaders().GetHeaders().GetHeaders() {
-		p.Note(&m.request, []byte(h.GetKey()), append(h.GetRawValue(), h.GetValue()...))
-	}
 	for _, h := range r.GetResponseHeaders().GetHeaders().GetHeaders() {
 		if h.GetKey() == ":status" {
 			m.status = string(h.GetRawValue()) + h.GetValue()
@@ -46,6 +43,9 @@ func viaGeneratedCode(r *extprocv3.ProcessingRequest, p *policy.Policy) (m messa
 		case string, bool, float64:
 			m.request.NoteClaim("a.b", fmt.Sprint(value))
 		}
+	}
+	for _, h := range r.GetRequestHeaders().GetHeaders().GetHeaders() {
+		p.Note(&m.request, []byte(h.GetKey()), append(h.GetRawValue(), h.GetValue()...))
 	}
 	m.chunk = append(r.GetRequestBody().GetBody(), r.GetResponseBody().GetBody()...)
 	m.endOfStream = r.GetRequestHeaders().GetEndOfStream() || r.GetResponseHeaders().GetEndOfStream() ||

@@ -24,7 +24,7 @@ func TuneRuntime() {
 // more. So a small heap is collected rarely, and a large one stays close to its size.
 const (
 	headroom   = 12 << 20
-	minPercent = 20
+	minPercent = 50
 	// Go never collects below 4 MiB times the percentage.
 	maxPercent = 100 * headroom / (4 << 20)
 )

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"os"
@@ -15,9 +16,12 @@ import (
 // A contest gives several servers turns behind one Envoy.
 type contest struct {
 	unix       bool
-	service    string // empty for a direct response from Envoy
+	service    string
+	proxy      bool // plain requests go to the service, rather than get Envoy's own answer
 	edits      []rig.Edit
 	contenders []contender
+	// prepare, if set, runs before each turn. What it starts ends with ctx.
+	prepare func(ctx context.Context, envoy *rig.Envoy) error
 }
 
 type contender struct {
@@ -34,6 +38,7 @@ type load func(envoy *rig.Envoy, d time.Duration) (turn, error)
 type turn struct {
 	requests, seconds float64
 	p50, p99          float64
+	resident          float64 // the server's bytes, at the end
 	cpu               float64 // the server's, for one request
 }
 
@@ -70,7 +75,9 @@ func plimsoll(name, policy string, l load) contender {
 func (c contest) startEnvoy(processor string) (*rig.Envoy, error) {
 	edits := append([]rig.Edit{func(config *rig.Config) {
 		config.Manager.AccessLog = nil
-		if c.service == "" {
+		// Held requests go by HTTP/2, which spares a descriptor for each.
+		config.Route("grpc").Match = &routev3.RouteMatch{PathSpecifier: &routev3.RouteMatch_Prefix{Prefix: "/rig."}}
+		if !c.proxy {
 			config.Route("http").Action = &routev3.Route_DirectResponse{DirectResponse: &routev3.DirectResponseAction{Status: 200}}
 		}
 	}}, c.edits...)
@@ -94,7 +101,7 @@ func (c contest) run() ([][]turn, error) {
 	turns := make([][]turn, len(c.contenders))
 	for range *rounds {
 		for i, who := range c.contenders {
-			t, err := who.play(envoy, addr)
+			t, err := c.play(who, envoy, addr)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", who.name, err)
 			}
@@ -104,13 +111,20 @@ func (c contest) run() ([][]turn, error) {
 	return turns, nil
 }
 
-func (c contender) play(envoy *rig.Envoy, addr string) (turn, error) {
-	p, stop, err := c.start(addr)
+func (c contest) play(who contender, envoy *rig.Envoy, addr string) (turn, error) {
+	p, stop, err := who.start(addr)
 	if err != nil {
 		return turn{}, err
 	}
 	defer stop()
-	if _, err := c.load(envoy, time.Second); err != nil { // to warm up
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	if c.prepare != nil {
+		if err := c.prepare(ctx, envoy); err != nil {
+			return turn{}, err
+		}
+	}
+	if _, err := who.load(envoy, time.Second); err != nil { // to warm up
 		return turn{}, err
 	}
 	uncountedBefore, err := envoy.Uncounted()
@@ -121,7 +135,7 @@ func (c contender) play(envoy *rig.Envoy, addr string) (turn, error) {
 	if err != nil {
 		return turn{}, err
 	}
-	t, err := c.load(envoy, *length)
+	t, err := who.load(envoy, *length)
 	if err != nil {
 		return turn{}, err
 	}
@@ -130,6 +144,9 @@ func (c contender) play(envoy *rig.Envoy, addr string) (turn, error) {
 		return turn{}, err
 	}
 	t.cpu = float64((after - before).Microseconds()) / t.requests
+	if t.resident, err = resident(p); err != nil {
+		return turn{}, err
+	}
 	uncounted, err := envoy.Uncounted()
 	if err == nil && uncounted != uncountedBefore {
 		err = fmt.Errorf("%d requests went by without a verdict", uncounted-uncountedBefore)

@@ -40,10 +40,7 @@ func memory(out table) error {
 	if err != nil {
 		return err
 	}
-	envoy, err := contest{service: service.Addr, edits: []rig.Edit{everyHeader, func(c *rig.Config) {
-		// HTTP/2 on both sides spares a descriptor for each request.
-		c.Route("http").Action = c.Route("grpc").GetAction()
-	}}}.startEnvoy(server.Addr)
+	envoy, err := contest{service: service.Addr, edits: []rig.Edit{everyHeader}}.startEnvoy(server.Addr)
 	if err != nil {
 		return err
 	}
@@ -63,15 +60,18 @@ func memory(out table) error {
 	return err
 }
 
+// hold sends requests, each for a tenant of its own, that stay until ctx ends.
 func hold(ctx context.Context, envoy *rig.Envoy, gate *rig.Gate) error {
 	client := &http.Transport{Protocols: new(http.Protocols)}
 	client.Protocols.SetUnencryptedHTTP2(true)
+	context.AfterFunc(ctx, gate.Open)
 	for sent := 1; sent <= *held; sent++ {
-		req, err := http.NewRequestWithContext(ctx, http.MethodGet, envoy.URL(), nil)
+		req, err := http.NewRequestWithContext(ctx, http.MethodGet, envoy.URL()+"/rig.hold", nil)
 		if err != nil {
 			return err
 		}
 		req.Header.Set(rig.GateHeader, gate.Name)
+		req.Header.Set("X-Tenant", fmt.Sprint("tenant-", sent))
 		go func() {
 			if resp, err := client.RoundTrip(req); err == nil {
 				resp.Body.Close()
