@@ -19,10 +19,10 @@ type Class struct {
 
 // Classify says where a request belongs and what it weighs.
 func (p *Policy) Classify(req *Request) Class {
-	rule, forfeit := p.ruleFor(req)
+	rule, forPriority := p.rulesFor(req)
 	c := Class{Rule: rule, Pool: rule.pool, Tenant: p.tenant.of(req), Body: rule.weigh(req)}
-	if rule.priority != nil && !forfeit {
-		c.Priority, c.Basis = *rule.priority, ByRule
+	if forPriority.priority != nil {
+		c.Priority, c.Basis = *forPriority.priority, ByRule
 	} else {
 		c.Priority, c.Basis = p.priority.of(req)
 	}

@@ -20,7 +20,7 @@ func (p *Policy) Explain(w io.Writer, req *Request) error {
 	if t.path != t.spelt {
 		row("path", "matched as %q", t.path)
 	}
-	if first := p.index.first(&t, func(r *Rule) bool { return r.match.matches(&t) }); first != nil && (first != c.Rule || first.lifts && c.Basis != ByRule) {
+	if first := p.index.first(&t, func(r *Rule) bool { return r.match.matches(&t) }); first != nil && (first.Exempt || first.lifts) && !first.match.matchesAsSpelt(&t) {
 		row("note", "the rule on line %d exempts or lifts only a path that is spelt as it has it", first.line)
 	}
 	if c.Rule == p.noRule {
@@ -53,7 +53,7 @@ func (p *Policy) explainBasis(b Basis) string {
 		ByDefault:       "the default",
 		AsClaimed:       "from " + p.priority.field,
 		ClaimNotTrusted: "the default, as the caller is not in priority.trust",
-		ByRule:          "set by the rule",
+		ByRule:          "set by a rule",
 	}[b]
 }
 

@@ -71,21 +71,23 @@ func (rule *Rule) check(r *reader, at string) {
 	}
 }
 
-// ruleFor also reports whether the spelling of the path forfeits the rule's priority.
-func (p *Policy) ruleFor(req *Request) (rule *Rule, forfeit bool) {
+// rulesFor finds the rule that decides, and the one that decides the priority. They
+// differ when an odd spelling forfeits a lift, which must not also change the pool.
+func (p *Policy) rulesFor(req *Request) (rule, forPriority *Rule) {
 	if len(p.rules) == 0 {
-		return p.noRule, false
+		return p.noRule, p.noRule
 	}
 	t := newTarget(req)
-	rule = p.index.first(&t, func(r *Rule) bool {
-		// A spelling never moves a request out of its pool.
-		favour := r.Exempt || r.lifts && r.pool == p.Pools[0]
-		return r.match.matches(&t) && (!favour || r.match.matchesAsSpelt(&t))
-	})
-	if rule == nil {
-		return p.noRule, false
+	first := func(strictOnLifts bool) *Rule {
+		return cmp.Or(p.index.first(&t, func(r *Rule) bool {
+			favour := r.Exempt || r.lifts && strictOnLifts
+			return r.match.matches(&t) && (!favour || r.match.matchesAsSpelt(&t))
+		}), p.noRule)
 	}
-	return rule, rule.lifts && !rule.match.matchesAsSpelt(&t)
+	if rule = first(false); rule.lifts && !rule.match.matchesAsSpelt(&t) {
+		return rule, first(true)
+	}
+	return rule, rule
 }
 
 // hiddenBy finds an earlier rule that matches all that rule does.

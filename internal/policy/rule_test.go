@@ -21,7 +21,8 @@ rules:
   - {name: upload, match: {prefix: /upload}, pool: uploads, priority: low}
   - {name: files, match: {regex: '/v\d/files/.+'}, pool: uploads}
   - {name: admin, match: {path: /admin}, pool: admin, priority: critical}
-  - {name: pay, match: {path: /pay}, priority: high}`
+  - {name: pay, match: {path: /pay}, priority: high}
+  - {match: {prefix: /pay}, pool: admin, priority: low}`
 
 func TestNoSpellingChangesThePoolOrEarnsAFavour(t *testing.T) {
 	p := parse(t, spellingPolicy)
@@ -34,8 +35,9 @@ func TestNoSpellingChangesThePoolOrEarnsAFavour(t *testing.T) {
 		"uploads normal": {"/v1/files/a", "/v1//files/a/", "/v1/files/a%0Ab", "/v1/files/%ff"},
 		"admin critical": {"/admin"},
 		"admin normal":   {"//admin", "/x/../admin"},
+		"default low":    {"/p%61y"},
 		"default high":   {"/pay?x"},
-		"default normal": {"/uploads", "/x?/upload", "/healthz/", "//healthz", "/%68ealthz", "/x/../healthz", "/healthz/../x", "/healthz;x", "/p%61y", "/staticky", "*", ""},
+		"default normal": {"/uploads", "/x?/upload", "/healthz/", "//healthz", "/%68ealthz", "/x/../healthz", "/healthz/../x", "/healthz;x", "/staticky", "*", ""},
 	} {
 		for _, path := range paths {
 			c := p.Classify(request(p, ":path: "+path))
