@@ -20,6 +20,9 @@ static_resources:
                 stat_prefix: ingress
                 # Otherwise Envoy takes the caller's address from X-Forwarded-For.
                 use_remote_address: true
+                # Envoy keeps x-envoy-expected-rq-timeout-ms only from these. List your own proxies.
+                internal_address_config:
+                  cidr_ranges: [{address_prefix: 127.0.0.0, prefix_len: 8}]
                 # A client that asks first hears of its shed before it uploads.
                 proxy_100_continue: true
                 # A silent client would otherwise keep its reservation for longer.
@@ -84,6 +87,8 @@ static_resources:
                             - exact: content-length
                             - exact: content-type
                             - exact: upgrade
+                            - exact: grpc-timeout
+                            - exact: x-envoy-expected-rq-timeout-ms
                             - exact: x-priority
                   - name: envoy.filters.http.router
                     typed_config:

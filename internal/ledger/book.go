@@ -13,6 +13,8 @@ type Request struct {
 	Bytes    int64
 	// Oversized marks a request that can never fit. Only shadow mode admits it.
 	Oversized bool
+	// Deadline, if not 0, is how long from its arrival the request may wait at all.
+	Deadline time.Duration
 	// Caller, if set, is told when the request has to wait.
 	Caller Caller
 }
@@ -29,12 +31,21 @@ type Entry struct {
 	held     Amount
 	hadBytes bool
 	arrival  uint64
-	since    time.Duration // when it was admitted
+	arrived  time.Duration
+	overtook int64 // its part of Book.overtaken
 	waiter   *waiter
 	wake     chan struct{} // the Pool's
 
 	inStalled *list.Element
 	evicting  int64 // its part of Book.evicting
+
+	since, delivered, outsideSince time.Duration // since is its admission
+	stage                          stage
+	outcome                        outcome
+	parked                         bool
+	cohort                         uint32
+	load                           int64
+	inOutside                      *list.Element
 }
 
 // Waiting reports whether the last Admit or Resize is still undecided.
@@ -52,13 +63,16 @@ type Book struct {
 	account
 	anonymous tenant
 	tenants   map[string]*tenant
-	stalled   list.List // of *Entry
-	evicting  int64     // bytes that evicted entries are about to give back
-	holders   int       // entries that hold bytes
+	stalled   list.List     // of *Entry
+	evicting  int64         // bytes that evicted entries are about to give back
+	overtaken int64         // bytes held by bodies that passed a larger one
+	now       time.Duration // of the event in hand
+	holders   int           // entries that hold bytes
 	arrivals  uint64
 	draining  bool
 	queue     queue
 	counts    Counts
+	work
 }
 
 // NewBook opens empty accounts.
@@ -74,7 +88,10 @@ func NewBook(s Settings) *Book {
 func (b *Book) Configure(s Settings, now time.Duration) {
 	s.Max = Amount{max(s.Max.Requests, 1), max(s.Max.Bytes, 1)}
 	was := b.settings
-	b.settings = s
+	b.settings, b.now = s, now
+	if s.Cohort != was.Cohort {
+		b.cohorts[s.Cohort%NumCohorts] = Cohort{Label: s.Cohort}
+	}
 	if s.Shadow && !was.Shadow || s.Max.Bytes < was.Max.Bytes {
 		for _, w := range b.queue.waiters() {
 			if s.Shadow {
@@ -101,10 +118,15 @@ func (b *Book) Admit(e *Entry, now time.Duration) {
 		return
 	}
 	b.arrivals++
-	e.arrival, e.tenant = b.arrivals, b.tenantFor(e.Tenant)
+	e.arrival, e.arrived, e.tenant = b.arrivals, now, b.tenantFor(e.Tenant)
 	w := waiter{entry: e, need: Amount{1, b.clamp(e.Bytes)}}
 	if w.need.Bytes > 0 {
 		w.lane = slotAndBytes
+	}
+	if c := b.cohort(b.settings.Cohort); c != nil {
+		if c.Arrived++; !e.tenant.slotsCapped && b.lacksSlot(&w) {
+			c.Pressed++
+		}
 	}
 	b.ask(w, now)
 }
@@ -132,12 +154,27 @@ func (b *Book) Resize(e *Entry, bytes int64, now time.Duration) {
 	}
 }
 
-// Expire sheds e, if it is still waiting, for having waited too long.
-func (b *Book) Expire(e *Entry, now time.Duration) {
-	if e.Waiting() {
-		b.shed(e.waiter, Timeout)
-		b.dispatch(now)
+// Patience is how long e may wait from now, and the reason for its refusal after that.
+func (b *Book) Patience(e *Entry, now time.Duration) (time.Duration, Reason) {
+	since := e.waiter.since
+	if e.Deadline != 0 && e.arrived+e.Deadline < since+b.settings.QueueWait {
+		return e.arrived + e.Deadline - now, Deadline
 	}
+	return since + b.settings.QueueWait - now, Timeout
+}
+
+// Expire sheds e, if it is still waiting, for having run out of patience.
+func (b *Book) Expire(e *Entry, now time.Duration) {
+	if !e.Waiting() {
+		return
+	}
+	b.now = now
+	_, reason := b.Patience(e, now)
+	if reason == Timeout && e.waiter.lane != topUp {
+		b.strain(&b.queue.levels[e.Priority], now)
+	}
+	b.shed(e.waiter, reason)
+	b.dispatch(now)
 }
 
 // Cancel ends e's wait, if it is still waiting.
@@ -148,6 +185,7 @@ func (b *Book) Cancel(e *Entry, now time.Duration) {
 	if e.held.Requests == 0 {
 		b.counts.Cancelled[e.Priority]++
 	}
+	b.now = now
 	b.decide(e.waiter, context.Canceled)
 	b.dispatch(now)
 }
@@ -155,15 +193,26 @@ func (b *Book) Cancel(e *Entry, now time.Duration) {
 // Release gives back all that e holds. A second call does nothing.
 func (b *Book) Release(e *Entry, now time.Duration) {
 	b.Cancel(e, now)
-	if e.held.Requests == 0 {
+	if e.held == (Amount{}) {
 		return
 	}
+	if e.held.Requests > 0 {
+		b.freeSlot(e, now)
+	}
+	if e.held.Bytes > 0 {
+		b.charge(e, Amount{Bytes: -e.held.Bytes})
+		b.forgetIfIdle(e.tenant)
+	}
+	b.dispatch(now)
+}
+
+func (b *Book) freeSlot(e *Entry, now time.Duration) {
 	b.counts.Hold.observe(&TimeBounds, int64(now-e.since))
 	b.counts.Weight.observe(&SizeBounds, e.held.Bytes)
+	b.endWork(e, now)
 	b.unstall(e)
-	b.charge(e, Amount{}.Minus(e.held))
+	b.charge(e, Amount{Requests: -1})
 	b.forgetIfIdle(e.tenant)
-	b.dispatch(now)
 }
 
 // Refuse records a refusal of e, which keeps what it holds until its release. In
@@ -201,8 +250,9 @@ func (b *Book) Drain() {
 func (b *Book) Utilization() float64 { return 100 * b.used.shareOf(b.settings.Limit) }
 
 // Snapshot copies the state.
-func (b *Book) Snapshot() Snapshot {
-	return Snapshot{Settings: b.settings, Used: b.used, Queued: b.queue.length, Tenants: len(b.tenants), Counts: b.counts}
+func (b *Book) Snapshot(now time.Duration) Snapshot {
+	b.park(now)
+	return Snapshot{Settings: b.settings, Used: b.used, Queued: b.queue.length, Tenants: len(b.tenants), Parked: b.parked, Cohorts: b.cohorts, Counts: b.counts}
 }
 
 func (b *Book) clamp(bytes int64) int64 {
@@ -226,6 +276,9 @@ func (b *Book) ask(wish waiter, now time.Duration) {
 	w := new(wish)
 	b.arrivals++
 	w.arrival, w.entry.waiter = b.arrivals, w
+	if b.now = now; w.lane != topUp {
+		b.onJoin(&b.queue.levels[w.entry.Priority], now)
+	}
 	b.queue.add(w)
 	b.dispatch(now)
 	switch {
@@ -234,7 +287,9 @@ func (b *Book) ask(wish waiter, now time.Duration) {
 	case b.draining:
 		b.shed(w, Draining)
 	case w.lane != topUp && b.queue.length > b.settings.QueueSize:
-		b.shed(b.queue.last(), QueueFull)
+		last := b.queue.last()
+		b.strain(&b.queue.levels[last.entry.Priority], now)
+		b.shed(last, QueueFull)
 	default:
 		return
 	}
@@ -251,8 +306,12 @@ func (b *Book) grantInShadow(w *waiter, now time.Duration) {
 func (b *Book) grant(w *waiter, now time.Duration) {
 	e := w.entry
 	b.charge(e, w.need)
+	if w.overtaking {
+		e.overtook = w.need.Bytes
+		b.overtaken += e.overtook
+	}
 	if w.need.Requests > 0 {
-		e.since = now
+		b.startWork(e, now)
 		b.counts.Admitted[e.Priority]++
 		b.counts.Wait.observe(&TimeBounds, int64(now-w.since))
 	}
@@ -267,6 +326,9 @@ func (b *Book) charge(e *Entry, change Amount) {
 	b.account.charge(change, e.Shadowed != nil)
 	e.tenant.charge(change, e.Shadowed != nil)
 	b.rate(e.tenant)
+	if freed := e.overtook - e.held.Bytes; freed > 0 {
+		e.overtook, b.overtaken = e.held.Bytes, b.overtaken-freed
+	}
 	if e.held.Bytes > 0 {
 		b.holders++
 		e.hadBytes = true
@@ -284,6 +346,9 @@ func (b *Book) shed(w *waiter, reason Reason) {
 
 func (b *Book) decide(w *waiter, outcome error) {
 	b.queue.remove(w)
+	if l := &b.queue.levels[w.entry.Priority]; w.lane != topUp && l.all.Len() == 0 {
+		l.emptied = b.now
+	}
 	w.entry.waiter, w.entry.Err = nil, outcome
 	b.Decided = append(b.Decided, w.entry)
 	if outcome != nil {

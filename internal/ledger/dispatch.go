@@ -4,6 +4,13 @@ import "time"
 
 // dispatch admits every waiter that may go, and does what it can for the rest.
 func (b *Book) dispatch(now time.Duration) {
+	if b.queue.empty() {
+		return
+	}
+	b.now = now
+	if b.settings.ShedEarly {
+		b.shedStale(now)
+	}
 	for !b.queue.empty() {
 		switch w, short := b.next(); {
 		case w != nil:
@@ -45,6 +52,12 @@ func (b *Book) next() (best, short *waiter) {
 				}
 			case !b.lacksSlot(w):
 				best, _ = l.inOrder(best, w)
+			}
+		}
+		if short != nil {
+			if w := b.overtaker(l, short); w != nil {
+				best, _ = l.inOrder(best, w)
+				w.overtaking = best == w
 			}
 		}
 	}

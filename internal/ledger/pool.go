@@ -44,7 +44,7 @@ func (p *Pool) Admit(ctx context.Context, req Request) (*Reservation, error) {
 	r := &Reservation{pool: p, entry: Entry{Request: req}}
 	now := p.lock()
 	p.book.Admit(&r.entry, now)
-	if err := r.unlockAndAwait(ctx); err != nil {
+	if err := r.unlockAndAwait(ctx, now); err != nil {
 		// A grant can cross a cancellation. Nobody will use it, so it goes back.
 		if !IsLoadShed(err) {
 			r.Done()
@@ -59,13 +59,33 @@ func (p *Pool) Admit(ctx context.Context, req Request) (*Reservation, error) {
 func (r *Reservation) Resize(ctx context.Context, bytes int64) error {
 	now := r.pool.lock()
 	r.pool.book.Resize(&r.entry, bytes, now)
-	return r.unlockAndAwait(ctx)
+	return r.unlockAndAwait(ctx, now)
 }
 
 // Done gives the reservation back. It is safe to call twice.
 func (r *Reservation) Done() {
 	now := r.pool.lock()
 	r.pool.book.Release(&r.entry, now)
+	r.pool.unlock()
+}
+
+// Abandon is Done for a request whose client left before the service answered. Its
+// bytes stay reserved until such requests have usually finished, and for longest at most.
+func (r *Reservation) Abandon(longest time.Duration) {
+	now := r.pool.lock()
+	linger := r.pool.book.Abandon(&r.entry, longest, now)
+	r.pool.unlock()
+	if linger > 0 {
+		time.AfterFunc(linger, r.Done)
+	} else {
+		r.Done()
+	}
+}
+
+// Note records a step of the request.
+func (r *Reservation) Note(step Progress) {
+	now := r.pool.lock()
+	r.pool.book.Note(&r.entry, step, now)
 	r.pool.unlock()
 }
 
@@ -118,18 +138,19 @@ func (p *Pool) Utilization() float64 {
 
 // Snapshot copies the pool's state.
 func (p *Pool) Snapshot() Snapshot {
-	p.lock()
+	now := p.lock()
 	defer p.unlock()
-	return p.book.Snapshot()
+	return p.book.Snapshot(now)
 }
 
-func (r *Reservation) unlockAndAwait(ctx context.Context) error {
+func (r *Reservation) unlockAndAwait(ctx context.Context, now time.Duration) error {
 	p, e := r.pool, &r.entry
 	if err := e.Err; !e.Waiting() || err != nil {
 		p.unlock()
 		return err
 	}
-	wake, longest := make(chan struct{}), p.book.settings.QueueWait
+	longest, _ := p.book.Patience(e, now)
+	wake := make(chan struct{})
 	e.wake = wake
 	p.unlock()
 	return r.await(ctx, wake, longest)

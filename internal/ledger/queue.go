@@ -26,8 +26,9 @@ type waiter struct {
 	arrival uint64
 	since   time.Duration
 
-	inLane, inLevel        *list.Element
-	topUpPlace, stuckPlace int
+	inLane, inLevel                   *list.Element
+	topUpPlace, stuckPlace, sizePlace int
+	overtaking                        bool
 }
 
 // line holds one tenant's waiters of one priority, in order of arrival.
@@ -57,7 +58,9 @@ type level struct {
 	crowded ranking[line] // the longest first
 	// starved was found short of bytes at the head. It stays the head, whatever
 	// the tenants come to hold, or smaller bodies could keep it out for good.
-	starved *waiter
+	starved  *waiter
+	smallest ranking[waiter] // of those that need bytes
+	pressure
 }
 
 func (l *level) init() {
@@ -66,6 +69,12 @@ func (l *level) init() {
 			before: func(a, b *line) bool { return fairer(waiterAt(a.lanes[n].Front()), waiterAt(b.lanes[n].Front())) },
 			place:  func(x *line) *int { return &x.turnPlace[n] },
 		}
+	}
+	l.smallest = ranking[waiter]{
+		before: func(a, b *waiter) bool {
+			return a.need.Bytes < b.need.Bytes || a.need.Bytes == b.need.Bytes && a.arrival < b.arrival
+		},
+		place: func(w *waiter) *int { return &w.sizePlace },
 	}
 	l.crowded = ranking[line]{
 		before: func(a, b *line) bool {
@@ -168,6 +177,7 @@ func (q *queue) count(w *waiter, change int) {
 	q.length += change
 	t.waiting += change
 	x.length += change
+	l.smallest.set(w, change > 0 && w.need.Bytes > 0)
 	l.rank(x, w.lane)
 	l.crowded.set(x, x.length > 0)
 }

@@ -51,10 +51,16 @@ type Settings struct {
 	QueueSize int
 	// QueueWait is the longest that anything waits.
 	QueueWait time.Duration
+	// ShedEarly cuts the wait short for a priority whose queue has stopped draining.
+	ShedEarly bool
+	// Overtake lets small bodies pass one that waits for bytes, within a bound.
+	Overtake bool
 	// TenantCap is the use at which a tenant is no longer admitted. 0 is no cap.
 	TenantCap Amount
 	// Shadow admits everything at once, and counts what would not have been.
 	Shadow bool
+	// Cohort labels the requests admitted from now on, to be measured together. 0 measures nothing.
+	Cohort uint32
 }
 
 // Fixed gives the settings of a pool whose limit does not move, with no queue.

@@ -7,20 +7,22 @@ type Reason uint8
 
 // The reasons, and their number.
 const (
-	QueueFull Reason = iota // no room to wait, or displaced from the queue
-	Timeout                 // waited as long as it may
-	TooLarge                // can never fit
-	Deadlock                // every holder of bytes was waiting for more
-	Stalled                 // its body stopped coming, and another request needed the bytes
-	NoRoom                  // in shadow mode: it would have waited or been shed
-	Draining                // the server is stopping
-	Fault                   // the server could not handle it
+	QueueFull  Reason = iota // no room to wait, or displaced from the queue
+	Timeout                  // waited as long as it may
+	Overloaded               // its queue had stopped draining
+	Deadline                 // waited as long as its client will
+	TooLarge                 // can never fit
+	Deadlock                 // every holder of bytes was waiting for more
+	Stalled                  // its body stopped coming, and another request needed the bytes
+	NoRoom                   // in shadow mode: it would have waited or been shed
+	Draining                 // the server is stopping
+	Fault                    // the server could not handle it
 
 	NumReasons = iota
 )
 
 func (r Reason) String() string {
-	return [NumReasons]string{"queue_full", "timeout", "too_large", "deadlock", "stalled", "no_room", "draining", "error"}[r]
+	return [NumReasons]string{"queue_full", "timeout", "overloaded", "deadline", "too_large", "deadlock", "stalled", "no_room", "draining", "error"}[r]
 }
 
 // ErrLoadShed matches every refusal.

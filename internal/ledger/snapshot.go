@@ -7,7 +7,9 @@ type Snapshot struct {
 	Settings Settings
 	Used     Amount
 	Queued   int
-	Tenants  int // named ones with work in flight or waiting
+	Tenants  int   // named ones with work in flight or waiting
+	Parked   int64 // slots of slow uploads and long streams, while cohorts are measured
+	Cohorts  [NumCohorts]Cohort
 	Counts
 }
 
@@ -55,4 +57,22 @@ func (h *Histogram) observe(bounds *Bounds, value int64) {
 	}
 	h.Buckets[i]++
 	h.Sum += float64(value)
+}
+
+// Count is the number of values.
+func (h *Histogram) Count() (n uint64) {
+	for _, inBucket := range h.Buckets {
+		n += inBucket
+	}
+	return n
+}
+
+// Sum counts the refusals for want of one resource.
+func (r *Refusals) Sum(resource Resource) (n uint64) {
+	for p := range r {
+		for reason := range r[p] {
+			n += r[p][reason][resource]
+		}
+	}
+	return n
 }

@@ -53,7 +53,7 @@ func (s sink) pool(p *pools.Status) {
 		count(revoked, p.Revoked[priority], true)
 		for reason := range ledger.Reason(ledger.NumReasons) {
 			for resource := range ledger.Resource(ledger.NumResources) {
-				count(shed, p.Shed[priority][reason][resource], usual(reason, resource), reason.String(), resource.String())
+				count(shed, p.Shed[priority][reason][resource], usual(reason, resource) || p.Policy.ShedEarly && reason == ledger.Overloaded, reason.String(), resource.String())
 				count(shadowShed, p.Shadowed[priority][reason][resource], p.Policy.Shadow && usualInShadow(reason, resource), reason.String(), resource.String())
 			}
 		}

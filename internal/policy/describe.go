@@ -62,6 +62,9 @@ func (p *Policy) Describe(w io.Writer) error {
 	for _, pool := range p.Pools {
 		fmt.Fprintf(&text, "pool %s: %d requests, %v, bodies up to %v, %d may wait for %v\n",
 			pool.Name, pool.Limit.Requests, Size(pool.Limit.Bytes), Size(pool.MaxBody), pool.QueueSize, pool.QueueWait)
+		if pool.AdaptiveMin > 0 {
+			fmt.Fprintf(&text, "  the limit follows the service, down to %d requests\n", pool.AdaptiveMin)
+		}
 		for _, s := range pool.Shares() {
 			fmt.Fprintf(&text, "  %v\t%d%%\t%d requests\t%v\n", s.Priority, s.Threshold, s.Ceiling.Requests, Size(s.Ceiling.Bytes).Rounded())
 		}

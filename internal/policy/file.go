@@ -46,11 +46,19 @@ type poolFile struct {
 	Queue         queueFile          `yaml:"queue" jsonschema_description:"What happens to a request that does not fit at once."`
 	TenantMax     percent            `yaml:"tenant_max" jsonschema_description:"The most of this pool that one tenant may hold, in percent."`
 	MinUploadRate Size               `yaml:"min_upload_rate" jsonschema_description:"A second. A large body that is slower may lose its room; 0 turns that off."`
+	Linger        duration           `yaml:"linger" jsonschema_description:"The longest that an abandoned large body stays reserved; 0s turns that off."`
+	Adaptive      adaptiveFile       `yaml:"adaptive" jsonschema_description:"Moves the limit between min and requests, to follow the service."`
+}
+
+type adaptiveFile struct {
+	Min count `yaml:"min" jsonschema_description:"The lowest that the limit goes."`
 }
 
 type queueFile struct {
-	Size count    `yaml:"size" jsonschema_description:"The most waiters. With 0, a request is admitted or shed at once."`
-	Wait duration `yaml:"wait" jsonschema_description:"The longest wait."`
+	Size     count    `yaml:"size" jsonschema_description:"The most waiters. With 0, a request is admitted or shed at once."`
+	Wait     duration `yaml:"wait" jsonschema_description:"The longest wait."`
+	Order    order    `yaml:"order" jsonschema_description:"adaptive sheds early from a queue that has stopped draining."`
+	Overtake boolean  `yaml:"overtake" jsonschema_description:"Lets small bodies pass a large one that waits for bytes, within a bound."`
 }
 
 type ruleFile struct {
@@ -95,6 +103,8 @@ func (p *poolFile) setDefaults() {
 		Queue:         queueFile{Size: 256, Wait: duration(time.Second)},
 		TenantMax:     100,
 		MinUploadRate: 16 << 10,
+		Linger:        duration(5 * time.Second),
+		Adaptive:      adaptiveFile{Min: 4},
 	}
 }
 

@@ -24,7 +24,12 @@ type Pool struct {
 	Thresholds ledger.Thresholds
 	QueueSize  int
 	QueueWait  time.Duration
-	TenantMax  int // in percent
+	ShedEarly  bool
+	Overtake   bool
+	Linger     time.Duration
+	// AdaptiveMin is the least that a moving limit may be, or 0 if it is fixed.
+	AdaptiveMin int64
+	TenantMax   int // in percent
 	// MinUploadRate is in bytes a second. With 0, no upload counts as stalled.
 	MinUploadRate int64
 	RetryAfter    time.Duration
@@ -37,6 +42,7 @@ type Pool struct {
 func (p *Pool) Settings(limit ledger.Amount) ledger.Settings {
 	s := ledger.Fixed(limit, p.Thresholds)
 	s.Max, s.QueueSize, s.QueueWait, s.Shadow = p.Limit, p.QueueSize, p.QueueWait, p.Shadow
+	s.ShedEarly, s.Overtake = p.ShedEarly, p.Overtake
 	if p.TenantMax < 100 {
 		s.TenantCap = limit.Percent(p.TenantMax)
 	}
@@ -93,10 +99,19 @@ func (p *Policy) addPool(r *reader, name string, f poolFile, reply replyFile) {
 		MaxBody:       int64(min(f.MaxBody, f.Bytes)),
 		QueueSize:     int(f.Queue.Size),
 		QueueWait:     time.Duration(f.Queue.Wait),
+		ShedEarly:     f.Queue.Order == adaptiveOrder || r.has(at+".adaptive") && !r.has(at+".queue.order"),
+		Overtake:      bool(f.Queue.Overtake),
+		Linger:        time.Duration(f.Linger),
 		TenantMax:     int(f.TenantMax),
 		MinUploadRate: int64(f.MinUploadRate),
 		RetryAfter:    max((time.Duration(f.Queue.Wait) + time.Second - 1).Truncate(time.Second), time.Second),
 		Shadow:        p.Shadow,
+	}
+	if r.has(at + ".adaptive") {
+		pool.AdaptiveMin = int64(min(f.Adaptive.Min, f.Requests))
+		if f.Adaptive.Min == 0 || f.Adaptive.Min > f.Requests && r.has(at+".adaptive.min") {
+			r.failf(at+".adaptive.min", "must be from 1 to the pool's %d requests", f.Requests)
+		}
 	}
 	if r.has("reply.retry_after") {
 		pool.RetryAfter = time.Duration(reply.RetryAfter)

@@ -4,7 +4,9 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 )
 
 // Request is what a policy needs to know of a request.
@@ -12,6 +14,8 @@ type Request struct {
 	Method, Path, Host         string
 	ContentLength, ContentType string
 	Upgrade                    bool
+	// Deadline is how long the request can afford to wait, or 0 for no limit.
+	Deadline time.Duration
 	// HasBody is false when the headers end the request.
 	HasBody bool
 
@@ -74,12 +78,37 @@ func (p *Policy) Note(req *Request, name, value []byte) {
 		req.ContentType = string(value)
 	case "upgrade":
 		req.Upgrade = true
+	case "grpc-timeout":
+		if last := len(value) - 1; last > 0 {
+			req.limitWait(value[:last], grpcUnits[value[last]])
+		}
+	case "x-envoy-expected-rq-timeout-ms":
+		if string(value) != "0" { // which means none
+			req.limitWait(value, time.Millisecond)
+		}
 	}
 	// Most headers can be passed over by the length of their name.
 	if p.headerLengths&(1<<(len(name)%64)) != 0 {
 		if known, ok := p.headerNames[string(name)]; ok {
 			req.headers = append(req.headers, field{known, string(value)})
 		}
+	}
+}
+
+var grpcUnits = map[byte]time.Duration{
+	'H': time.Hour, 'M': time.Minute, 'S': time.Second, 'm': time.Millisecond, 'u': time.Microsecond, 'n': time.Nanosecond,
+}
+
+// limitWait ignores a timeout that is malformed, or longer than any wait.
+func (r *Request) limitWait(number []byte, unit time.Duration) {
+	n, err := strconv.ParseUint(string(number), 10, 63)
+	if err != nil || unit == 0 || time.Duration(n) > 2*MaxDuration/unit {
+		return
+	}
+	// A little is left for the refusal to reach the client.
+	timeout := time.Duration(n) * unit
+	if wait := max(timeout-min(timeout/10, 50*time.Millisecond), 1); r.Deadline == 0 || wait < r.Deadline {
+		r.Deadline = wait
 	}
 }
 

@@ -34,6 +34,8 @@ func valueSchema(t reflect.Type) *jsonschema.Schema {
 	switch reflect.New(t).Interface().(type) {
 	case *mode:
 		return oneOfWords(modeWords...)
+	case *order:
+		return oneOfWords(orderWords...)
 	case *tenantOrigin:
 		return oneOfWords(originWords...)
 	case *Release:

@@ -35,6 +35,14 @@ var modeWords = []string{"enforce", "shadow"}
 
 func (m *mode) UnmarshalText(t []byte) error { return choose(m, t, modeWords...) }
 
+type order uint8
+
+const adaptiveOrder order = 1
+
+var orderWords = []string{"fifo", "adaptive"}
+
+func (o *order) UnmarshalText(t []byte) error { return choose(o, t, orderWords...) }
+
 type tenantOrigin uint8
 
 const (

@@ -25,6 +25,7 @@ type Set struct {
 type pool struct {
 	policy *policy.Pool // the latest that had this name
 	ledger *ledger.Pool
+	owner  owner // nil once the policy has dropped it
 }
 
 // View is a policy with its pools. A request uses one view from start to end.
@@ -77,18 +78,21 @@ func (s *Set) Reloads() Reloads {
 }
 
 func (s *Set) applyLocked(p *policy.Policy) {
-	v := &View{Policy: p}
+	v, dropped := &View{Policy: p}, maps.Clone(s.byName)
 	for _, want := range p.Pools {
 		live := s.byName[want.Name]
 		if live == nil {
 			live = &pool{ledger: ledger.NewPool(ledger.Settings{})}
 			s.byName[want.Name] = live
 		}
-		live.policy = want
-		live.ledger.Configure(want.Settings(want.Limit))
+		live.setPolicy(want)
+		delete(dropped, want.Name)
 		v.ledgers = append(v.ledgers, live.ledger)
 	}
 	s.view.Store(v)
+	for _, gone := range dropped {
+		gone.retire()
+	}
 }
 
 // View is the one in force.
@@ -113,6 +117,15 @@ func (s *Set) Statuses() []Status {
 		}
 	}
 	return all
+}
+
+// Close ends the work that moves limits.
+func (s *Set) Close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, p := range s.byName {
+		p.retire()
+	}
 }
 
 // Drain sheds every waiter, and from now on whatever does not fit at once.

@@ -1,7 +1,6 @@
 package processor
 
 import (
-	"context"
 	"net"
 	"sync/atomic"
 
@@ -17,10 +16,32 @@ type link struct {
 	showsBodies atomic.Bool
 	// doubted is set when a silent upload has made that worth finding out.
 	doubted atomic.Bool
+	// missed counts the response headers that were asked for and never came, and is
+	// -1 once some have.
+	missed atomic.Int64
 }
 
-func linkOf(ctx context.Context) *link {
-	if p, ok := peer.FromContext(ctx); ok {
+// mostMissed is how many clients in a row can be believed to have left, before it
+// is likelier that overrides are off.
+const mostMissed = 32
+
+func (l *link) sawResponse() {
+	if l.missed.Load() >= 0 {
+		l.missed.Store(-1)
+	}
+}
+
+// missedResponse reports whether that means the client left.
+func (l *link) missedResponse() bool {
+	n := l.missed.Load()
+	if n >= 0 && n < mostMissed {
+		l.missed.CompareAndSwap(n, n+1)
+	}
+	return n < mostMissed
+}
+
+func (s *stream) link() *link {
+	if p, ok := peer.FromContext(s.envoy.Context()); ok {
 		if l, ok := p.Addr.(*link); ok {
 			return l
 		}

@@ -81,13 +81,15 @@ func newRefusal(n note, grpc bool, p policy.Reply, delay time.Duration) refusal 
 }
 
 var explanations = [ledger.NumReasons]string{
-	ledger.QueueFull: "The service is overloaded, and there is no room to wait.",
-	ledger.Timeout:   "The service is overloaded, and no room came in time.",
-	ledger.TooLarge:  "The request body is too large.",
-	ledger.Deadlock:  "The service has no room for the rest of the request body.",
-	ledger.Stalled:   "The request body stopped arriving, and its room was needed.",
-	ledger.Draining:  "The service is busy, and its admission controller is stopping.",
-	ledger.Fault:     "The admission controller could not judge the request.",
+	ledger.QueueFull:  "The service is overloaded, and there is no room to wait.",
+	ledger.Timeout:    "The service is overloaded, and no room came in time.",
+	ledger.Overloaded: "The service is overloaded, and its queue has stopped draining.",
+	ledger.Deadline:   "The service is overloaded, and no room came within the request's deadline.",
+	ledger.TooLarge:   "The request body is too large.",
+	ledger.Deadlock:   "The service has no room for the rest of the request body.",
+	ledger.Stalled:    "The request body stopped arriving, and its room was needed.",
+	ledger.Draining:   "The service is busy, and its admission controller is stopping.",
+	ledger.Fault:      "The admission controller could not judge the request.",
 }
 
 func (r refusal) build() *extprocv3.ProcessingResponse {

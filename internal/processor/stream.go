@@ -3,7 +3,6 @@ package processor
 import (
 	"errors"
 	"runtime/debug"
-	"strings"
 	"sync"
 
 	filterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
@@ -38,6 +37,8 @@ type stream struct {
 	reservation *ledger.Reservation
 	// releaseOn is how the statuses begin at whose headers the reservation goes back.
 	releaseOn *string
+	held      int64 // bytes
+	awaiting  bool  // response headers, to tell an answered request from an abandoned one
 	upload    *upload
 }
 
@@ -50,24 +51,9 @@ const (
 	refused
 )
 
-var anyStatus, switching, successful = "", "101", "2"
-
 func (s *stream) converse() {
 	for s.receive() && s.answer() {
 	}
-}
-
-func (s *stream) release() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.state = over
-	if s.reservation != nil {
-		s.reservation.Done()
-	}
-	if s.upload != nil && s.upload.timer != nil {
-		s.upload.timer.Stop()
-	}
-	s.current.free()
 }
 
 // answer deals with the current message, and reports whether to wait for another.
@@ -135,34 +121,19 @@ func (s *stream) onRequestHeaders(m *message) state {
 	}
 	var err error
 	s.reservation, err = s.view.Ledger(s.pool).Admit(s.envoy.Context(), ledger.Request{
-		Priority: s.priority, Tenant: class.Tenant, Bytes: class.Body.Weight(), Oversized: class.Body.Oversized(), Caller: s,
+		Priority: s.priority, Tenant: class.Tenant, Bytes: class.Body.Weight(), Oversized: class.Body.Oversized(),
+		Deadline: req.Deadline, Caller: s,
 	})
 	if err != nil {
 		return s.failed(err)
 	}
 
-	switch release := class.Rule.Release; {
-	case release == policy.AtResponseHeaders:
-		s.releaseOn = &anyStatus
-	case release == policy.AtEndOrTunnel && req.Upgrade:
-		s.releaseOn = &switching
-	case release == policy.AtEndOrTunnel && req.Tunnel():
-		s.releaseOn = &successful
-	}
-	a := admission{bodyModes: s.duplex, responseHeaders: s.releaseOn != nil}
+	s.held = class.Body.Weight()
+	a := admission{bodyModes: s.duplex, responseHeaders: s.planEnding(req, &class)}
 	if s.waited = false; !req.Tunnel() && s.watch(class.Body) && a.request != fullDuplex {
 		a.request = filterv3.ProcessingMode_STREAMED
 	}
 	return s.sendNoted(s.admissions.get(a))
-}
-
-func (s *stream) onResponseHeaders(m *message) state {
-	if s.reservation == nil || s.releaseOn == nil || !strings.HasPrefix(m.status, *s.releaseOn) {
-		return s.pass(m)
-	}
-	s.reservation.Done()
-	s.reservation = nil
-	return s.passAndLeave(m)
 }
 
 // passAndLeave ends a stream that holds nothing, since it counts against Envoy's

@@ -64,6 +64,7 @@ func inBubble(t *testing.T, policyText string, test func(*testing.T, *bench)) {
 		ctx, cancel := context.WithCancel(peer.NewContext(t.Context(), &peer.Peer{Addr: &link{}}))
 		b := &bench{New(pools.New(mustParse(t, policyText)), slog.New(slog.DiscardHandler)), t, ctx}
 		test(t, b)
+		b.pools.Close()
 		cancel()
 		time.Sleep(time.Minute)
 		assert.Zero(t, b.status().Used, "after every stream has ended")

@@ -15,25 +15,30 @@ const patience = 10 * time.Second
 type upload struct {
 	body.Meter
 	link *link
-	held int64
 
 	timer *time.Timer
 	due   time.Time // when to look at it again
 	// progress is what has come since due was set.
-	progress int64
-	stalled  bool
+	progress          int64
+	stalled, arriving bool // as the ledger was last told
 }
 
 // watch starts to follow the body if there is a reason to.
 func (s *stream) watch(plan body.Plan) bool {
-	if !plan.Watched() && (plan.Kind != body.Declared || !s.evicts()) {
+	if !plan.Watched() && plan.Kind != body.Declared {
 		return false
 	}
-	l := linkOf(s.envoy.Context())
-	if !plan.Watched() && !s.pool.Heavy(plan.Weight()) && (!l.doubted.Load() || l.showsBodies.Load()) {
+	l := s.link()
+	// Any body will do to settle a doubt, and a slow one must not pass for a slow service.
+	mayEvict := s.evicts() && (s.pool.Heavy(s.held) || l.doubted.Load() && !l.showsBodies.Load())
+	if !plan.Watched() && !mayEvict && s.pool.AdaptiveMin == 0 {
 		return false
 	}
-	s.upload = &upload{Meter: body.NewMeter(plan), link: l, held: plan.Weight()}
+	s.upload = &upload{Meter: body.NewMeter(plan), link: l}
+	// If bodies may go unseen, this one has to be taken as delivered.
+	if l.showsBodies.Load() {
+		s.setArriving(true)
+	}
 	if s.mayStall() {
 		s.lookAgainIn(patience)
 	}
@@ -43,7 +48,7 @@ func (s *stream) watch(plan body.Plan) bool {
 func (s *stream) evicts() bool { return s.pool.MinUploadRate > 0 && !s.pool.Shadow }
 
 func (s *stream) mayStall() bool {
-	return s.evicts() && s.upload.Arriving() && s.pool.Heavy(s.upload.held)
+	return s.evicts() && s.upload.Arriving() && s.pool.Heavy(s.held)
 }
 
 func (s *stream) onRequestBody(m *message) state {
@@ -60,13 +65,14 @@ func (s *stream) onRequestBody(m *message) state {
 		return refused
 	}
 	// Complete messages go back first, so that no stream waits while holding them.
-	if need.Bytes > u.held && need.Keep < u.held {
+	if need.Bytes > s.held && need.Keep < s.held {
 		_ = s.resize(need.Keep) // shrinking cannot fail
 	}
 	if err := s.resize(need.Bytes); err != nil {
 		return s.failed(err)
 	}
 
+	s.setArriving(u.Arriving())
 	u.progress += int64(len(m.chunk))
 	// A wait here was not the client's doing, and a new message starts a new count.
 	if !timed || !s.mayStall() || s.waited || need.Keep < need.Bytes || u.progress >= s.pool.MinUploadRate*int64(patience/time.Second) {
@@ -80,11 +86,22 @@ func (s *stream) onRequestBody(m *message) state {
 }
 
 func (s *stream) resize(bytes int64) error {
-	if bytes == s.upload.held {
+	if bytes == s.held {
 		return nil
 	}
-	s.upload.held = bytes
+	s.held = bytes
 	return s.reservation.Resize(s.envoy.Context(), bytes)
+}
+
+func (s *stream) setArriving(arriving bool) {
+	switch {
+	case !s.awaiting:
+	case !arriving:
+		s.reservation.Note(ledger.Delivered)
+	case !s.upload.arriving:
+		s.reservation.Note(ledger.Uploading)
+	}
+	s.upload.arriving = arriving
 }
 
 func (s *stream) setStalled(stalled bool) {

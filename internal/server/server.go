@@ -52,6 +52,7 @@ func Run(ctx context.Context, o Options, log *slog.Logger) error {
 	}
 
 	set := pools.New(p)
+	defer set.Close()
 	proc := processor.New(set, log)
 	grpcServer := proc.NewServer(transportOptions()...)
 	defer grpcServer.Stop()

@@ -1,0 +1,113 @@
+// Package adaptive moves a pool's limit on slots to the least concurrency that gets
+// the service's full throughput.
+//
+// Latency cannot tell a queue in the service from a slower service, but whether
+// throughput still rises with concurrency can. So there is no baseline to go stale:
+// every decision compares two loads that were measured moments apart.
+//
+// The limit starts wide open, and falls only on evidence. While it holds nobody
+// back, the load varies by itself, and a [surge] watches for it to rise with no gain.
+// While it does, a [probe] alternates it between two levels and moves them toward
+// the knee. Slow uploads and long streams get slots on top.
+package adaptive
+
+import (
+	"math"
+	"time"
+
+	"plimsoll/internal/ledger"
+)
+
+// Interval is how often Step should be called.
+const Interval = 20 * time.Millisecond
+
+// Limiter follows one pool. It has no clock or goroutine, and is not safe for concurrent use.
+type Limiter struct {
+	least, most float64
+	// target is the concurrency wanted of the service, and level the way there.
+	target, level float64
+	fall          float64 // the share of finished requests that are not replaced on the way down
+	released      uint64
+	refused       uint64
+
+	label   uint32
+	opened  time.Duration // when the current label began
+	watched []watched     // the surge's cohorts that have yet to finish
+	surge   surge
+
+	pressedSince time.Duration // 0 while the limit holds nobody back
+	probe        probe
+}
+
+// watched is a cohort that takes no more requests.
+type watched struct {
+	label          uint32
+	opened, closed time.Duration
+}
+
+// New starts at most.
+func New(least, most int64) *Limiter {
+	l := &Limiter{target: float64(most), level: float64(most), label: 1}
+	l.SetRange(least, most)
+	return l
+}
+
+// SetRange changes the bounds, and keeps what has been learnt within them.
+func (l *Limiter) SetRange(least, most int64) {
+	if l.target >= l.most {
+		l.target = float64(most) // nothing has been
+		l.level = l.target
+	}
+	l.least, l.most = float64(least), float64(most)
+	l.target, l.level = l.bound(l.target), l.bound(l.level)
+}
+
+func (l *Limiter) bound(concurrency float64) float64 { return min(max(concurrency, l.least), l.most) }
+
+// Step reads the pool, and returns the limit and the cohort's label to give it.
+func (l *Limiter) Step(s *ledger.Snapshot, now time.Duration) (limit int64, cohort uint32) {
+	l.readSurge(s, now)
+	if l.probe.running {
+		l.stepProbe(s, now)
+	} else {
+		l.watch(s, now)
+	}
+
+	// Falling by only part of what finishes keeps requests going in all the while.
+	released := s.Hold.Count()
+	busy := float64(s.Used.Requests - s.Parked)
+	if l.level > l.target {
+		l.level = min(l.level, max(busy, l.target)+1) - l.fall*float64(released-l.released)
+	}
+	l.level, l.released = max(l.level, l.target), released
+	return int64(min(math.Round(l.level)+float64(s.Parked), l.most)), l.label
+}
+
+// nextCohort closes the current one, and returns it.
+func (l *Limiter) nextCohort(now time.Duration) watched {
+	w := watched{l.label, l.opened, now}
+	l.label, l.opened = l.label%(1<<30)+1, now
+	return w
+}
+
+// cohortOf is empty for a label that the pool does not have.
+func cohortOf(s *ledger.Snapshot, label uint32) *ledger.Cohort {
+	if c := &s.Cohorts[label%ledger.NumCohorts]; c.Label == label {
+		return c
+	}
+	return &ledger.Cohort{}
+}
+
+// read gives a cohort's sample once nearly all of it has finished. The slowest are
+// waited for because they may be most of the work.
+func (w watched) read(s *ledger.Snapshot, now time.Duration) (_ sample, ready bool) {
+	c := cohortOf(s, w.label)
+	if c.Started == 0 {
+		return sample{}, true
+	}
+	late, since := c.Started-c.Finished, (now - w.closed).Seconds()
+	ready = 10*late <= min(c.Started, c.Load/c.Started) || 2*late < c.Started && since > 30*c.Time/float64(c.Finished)
+	return newSample(c, since+(w.closed-w.opened).Seconds()/2), ready
+}
+
+func pressed(c *ledger.Cohort) bool { return 3*c.Pressed > c.Arrived }

@@ -1,0 +1,67 @@
+package ledger
+
+import "time"
+
+// pressure tells a standing queue from a burst, for one priority. A queue stands
+// when it is too long to serve in time, and some while later is no shorter.
+type pressure struct {
+	standing bool
+	lastShed time.Duration
+	emptied  time.Duration
+
+	strained       bool
+	strainedAt     time.Duration
+	strainedLength int
+}
+
+// trialHolds is that while, in typical holds.
+const trialHolds = 5
+
+func (b *Book) trial() time.Duration { return min(trialHolds*b.pace.mean, b.settings.QueueWait) }
+
+// freshWait is the wait in a standing queue. It leaves a few waiters in hand, so
+// that a freed slot does not idle.
+func (b *Book) freshWait() time.Duration {
+	return b.pace.mean/2 + 4*b.pace.mean/time.Duration(max(b.used.Requests, 1))
+}
+
+// onJoin runs before a waiter is added.
+func (b *Book) onJoin(l *level, now time.Duration) {
+	if l.all.Len() == 0 {
+		l.strained = false
+		l.standing = l.standing && now-l.emptied < b.trial()/2
+	}
+	l.standing = l.standing && now-l.lastShed < b.settings.QueueWait
+	if time.Duration(l.all.Len())*b.pace.mean/time.Duration(max(b.used.Requests, 1)) > b.settings.QueueWait {
+		b.strain(l, now)
+	}
+}
+
+// strain notes a sign that the level's queue is too long.
+func (b *Book) strain(l *level, now time.Duration) {
+	switch length := l.all.Len(); {
+	case !b.settings.ShedEarly || b.pace.mean == 0:
+	case l.strained && now-l.strainedAt < b.trial():
+	case l.strained && 10*length >= 9*l.strainedLength:
+		l.standing, l.lastShed = true, now
+	default:
+		l.strained, l.strainedAt, l.strainedLength = true, now, length
+	}
+}
+
+// shedStale clears standing queues of all but fresh waiters, and of a head that is
+// gathering bytes, which would otherwise never get them.
+func (b *Book) shedStale(now time.Duration) {
+	for p := range b.queue.levels {
+		for l := &b.queue.levels[p]; l.standing && l.all.Len() > 0; l.lastShed = now {
+			oldest := waiterAt(l.all.Front())
+			if oldest == l.starved {
+				oldest = waiterAt(oldest.inLevel.Next())
+			}
+			if oldest == nil || now-oldest.since <= b.freshWait() {
+				break
+			}
+			b.shed(oldest, Overloaded)
+		}
+	}
+}

@@ -1,0 +1,69 @@
+package processor
+
+import (
+	"strings"
+
+	"plimsoll/internal/body"
+	"plimsoll/internal/ledger"
+	"plimsoll/internal/policy"
+)
+
+var anyStatus, switching, successful = "", "101", "2"
+
+// planEnding reports whether the request's end depends on its response headers.
+func (s *stream) planEnding(req *policy.Request, class *policy.Class) bool {
+	switch release := class.Rule.Release; {
+	case release == policy.AtResponseHeaders:
+		s.releaseOn = &anyStatus
+	case release == policy.AtEndOrTunnel && req.Upgrade:
+		s.releaseOn = &switching
+	case release == policy.AtEndOrTunnel && req.Tunnel():
+		s.releaseOn = &successful
+	}
+	// A body that is weighed as it comes may yet turn out to be heavy.
+	mayBeHeavy := s.pool.Heavy(s.held) || class.Body.Kind >= body.Growing
+	s.awaiting = s.pool.AdaptiveMin > 0 || s.pool.Linger > 0 && mayBeHeavy
+	return s.awaiting || s.releaseOn != nil
+}
+
+func (s *stream) onResponseHeaders(m *message) state {
+	if s.reservation == nil {
+		return s.pass(m)
+	}
+	if s.awaiting {
+		s.awaiting = false
+		s.link().sawResponse()
+		// A gRPC answer with no message is nearly always an error.
+		if strings.HasPrefix(m.status, "5") || m.status == "429" || s.grpc && m.endOfStream {
+			s.reservation.Note(ledger.Failed)
+		} else {
+			s.reservation.Note(ledger.Answered)
+		}
+	}
+	if s.releaseOn == nil || !strings.HasPrefix(m.status, *s.releaseOn) {
+		return s.pass(m)
+	}
+	s.reservation.Done()
+	s.reservation = nil
+	return s.passAndLeave(m)
+}
+
+// release runs once, at the end of the stream.
+func (s *stream) release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.reservation == nil:
+	case !s.awaiting || s.state == refused || !s.link().missedResponse():
+		s.reservation.Done()
+	case s.pool.Heavy(s.held):
+		s.reservation.Abandon(s.pool.Linger)
+	default:
+		s.reservation.Abandon(0)
+	}
+	s.state = over
+	if s.upload != nil && s.upload.timer != nil {
+		s.upload.timer.Stop()
+	}
+	s.current.free()
+}
