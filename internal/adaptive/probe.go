@@ -137,7 +137,8 @@ func (p *probe) decide() (m move, ok bool) {
 	wide := p.ratio > narrowest
 	g, stderr := gain(p.recent[0], p.recent[1], p.spread)
 	goodput := max(p.recent[0].goodput(), p.recent[1].goodput())
-	if g > 0.85 && g-2*stderr > restingGain+0.1 {
+	roomy := unqueued(p.recent[0], p.recent[1])
+	if g > 0.85 && g-2*stderr > restingGain+0.1 || roomy && g > 0.6 && g-stderr > restingGain {
 		switch {
 		case p.heading < 0:
 			return move{p.high / math.Pow(narrowest, restingGain), narrowest, 0}, true
@@ -147,7 +148,7 @@ func (p *probe) decide() (m move, ok bool) {
 		return move{p.high / 1.1, narrowest, 1}, true
 	}
 	// A hint of gain is followed up with a higher limit, which costs only latency.
-	if !wide && g-stderr > 0.5 {
+	if !wide && (roomy || g-stderr > 0.5) {
 		return move{p.low, widest, 0}, true
 	}
 	// Either the service is slower or it has fewer workers, and only a wide step can say.
@@ -156,7 +157,7 @@ func (p *probe) decide() (m move, ok bool) {
 	}
 
 	g, stderr = gain(below, above, p.spread)
-	switch flat := g < 0.1 && g+2*stderr < restingGain+0.2; {
+	switch flat := g < 0.1 && g+2*stderr < restingGain+0.2 && (!roomy || stderr < 0.1); {
 	case flat && p.heading > 0:
 		return move{p.low / 1.1, narrowest, 0}, true
 	case flat && wide && p.heading < 0:

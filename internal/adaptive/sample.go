@@ -8,9 +8,9 @@ import (
 
 // sample is what one or more cohorts say of the service at one load.
 type sample struct {
-	count, load   float64 // requests, and the sum of the load that each met
-	good, gone    float64
-	time, squares float64 // sums of their holds, in seconds
+	count, load         float64 // requests, and the sum of the load that each met
+	good, gone          float64
+	time, squares, logs float64 // sums of their holds, in seconds
 }
 
 // newSample takes each unfinished request to have been held for age so far.
@@ -19,7 +19,7 @@ func newSample(c *ledger.Cohort, age float64) sample {
 	return sample{
 		count: float64(c.Started), load: float64(c.Load),
 		good: float64(c.Good) + late, gone: float64(c.Gone),
-		time: c.Time + late*age, squares: c.Squares + late*age*age,
+		time: c.Time + late*age, squares: c.Squares + late*age*age, logs: c.Logs + late*math.Log(max(age, 1e-6)),
 	}
 }
 
@@ -27,7 +27,7 @@ func newSample(c *ledger.Cohort, age float64) sample {
 func (s sample) plus(kept float64, t sample) sample {
 	return sample{
 		kept*s.count + t.count, kept*s.load + t.load, kept*s.good + t.good,
-		kept*s.gone + t.gone, kept*s.time + t.time, kept*s.squares + t.squares,
+		kept*s.gone + t.gone, kept*s.time + t.time, kept*s.squares + t.squares, kept*s.logs + t.logs,
 	}
 }
 
@@ -56,4 +56,13 @@ func gain(low, high sample, spread float64) (g, stderr float64) {
 	}
 	return math.Log(high.goodput()/low.goodput()) / span,
 		math.Sqrt(max(spread, low.spread())/low.count+max(spread, high.spread())/high.count) / span
+}
+
+// unqueued reports that the typical request is no slower at the higher load. Where
+// times vary widely it shows far sooner than a gain does, as a queue is plainest in
+// the quick requests. It is only a hint, since those may not need what is scarce.
+func unqueued(low, high sample) bool {
+	const deviation = 1.2 // of the logarithm of widely varying times
+	slower := high.logs/high.count - low.logs/low.count
+	return slower+deviation*math.Sqrt(1/low.count+1/high.count) < 0.6*math.Log(high.concurrency()/low.concurrency())
 }

@@ -24,7 +24,6 @@ type sim struct {
 	// The service.
 	workers  int
 	duration func(s *sim) time.Duration
-	failPast int // with this many inside, it fails a request at once; 0 for never
 	busy     int
 	backlog  []*job
 
@@ -43,7 +42,7 @@ type job struct {
 type tally struct {
 	seconds, limit    float64 // the limit's mean
 	lowest, highest   int64
-	sent, served      [ledger.NumPriorities]float64
+	served, lost      [ledger.NumPriorities]float64
 	shed              int
 	criticalLatencies []time.Duration
 }
@@ -52,7 +51,9 @@ func (t *tally) goodput() float64 {
 	return (t.served[ledger.Critical] + t.served[ledger.Normal]) / t.seconds
 }
 
-func (t *tally) criticalServed() float64 { return t.served[ledger.Critical] / t.sent[ledger.Critical] }
+func (t *tally) criticalServed() float64 {
+	return t.served[ledger.Critical] / (t.served[ledger.Critical] + t.lost[ledger.Critical])
+}
 
 func (t *tally) criticalMedian() time.Duration {
 	if slices.Sort(t.criticalLatencies); len(t.criticalLatencies) == 0 {
@@ -124,7 +125,6 @@ func at(p ledger.Priority) job { return job{entry: ledger.Entry{Request: ledger.
 func (s *sim) arrive(like job) {
 	j := &like
 	j.arrived = s.now
-	s.tally.sent[j.entry.Priority]++
 	s.book.Admit(&j.entry, s.now)
 	if !j.entry.Waiting() {
 		s.decided(j)
@@ -138,6 +138,7 @@ func (s *sim) decided(j *job) {
 	switch {
 	case j.entry.Err != nil:
 		s.tally.shed++
+		s.tally.lost[j.entry.Priority]++
 		return
 	case j.upload > 0:
 		s.book.Note(&j.entry, ledger.Uploading, s.now)
@@ -150,6 +151,7 @@ func (s *sim) decided(j *job) {
 		s.after(max(j.arrived+s.deadline-s.now, 0), func() {
 			if !j.over {
 				j.over = true
+				s.tally.lost[j.entry.Priority]++
 				s.book.Abandon(&j.entry, 0, s.now)
 			}
 		})
@@ -161,7 +163,7 @@ func (s *sim) decided(j *job) {
 const trip = 300 * time.Microsecond
 
 func (s *sim) deliver(j *job) {
-	if j.fails || s.failPast > 0 && s.busy >= s.failPast {
+	if j.fails {
 		s.after(trip, func() {
 			j.over = true
 			s.book.Note(&j.entry, ledger.Failed, s.now)

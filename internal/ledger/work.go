@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"container/list"
+	"math"
 	"time"
 )
 
@@ -44,8 +45,8 @@ type Cohort struct {
 	Finished int64
 	Good     int64
 	Gone     int64 // abandoned by their clients
-	// Time and Squares sum the holds of the finished, in seconds.
-	Time, Squares float64
+	// These sum the holds of the finished, in seconds.
+	Time, Squares, Logs float64
 }
 
 // NumCohorts is how many are kept. Each is at its label modulo this.
@@ -81,7 +82,7 @@ type work struct {
 }
 
 // parkAfter is in median holds.
-const parkAfter = 4
+const parkAfter = 2
 
 // Note records a step of e.
 func (b *Book) Note(e *Entry, step Progress, now time.Duration) {
@@ -162,6 +163,7 @@ func (b *Book) endWork(e *Entry, now time.Duration) {
 	c.Finished++
 	c.Time += hold.Seconds()
 	c.Squares += hold.Seconds() * hold.Seconds()
+	c.Logs += math.Log(max(hold, time.Microsecond).Seconds())
 	switch e.outcome {
 	case good:
 		c.Good++

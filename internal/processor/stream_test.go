@@ -2,6 +2,7 @@ package processor
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"log/slog"
 	"strings"
@@ -286,5 +287,64 @@ func TestSilenceIsDoubtedUntilTheConnectionShowsABody(t *testing.T) {
 		small.chunk([]byte{1})
 		time.Sleep(time.Second)
 		require.Equal(t, "plimsoll_stalled", details(upload.next()))
+	})
+}
+
+func TestNoRequestWaitsPastItsDeadline(t *testing.T) {
+	for header, want := range map[string]time.Duration{
+		"grpc-timeout: 200m":                  180 * time.Millisecond,
+		"grpc-timeout: 0n":                    time.Nanosecond,
+		"x-envoy-expected-rq-timeout-ms: 900": 850 * time.Millisecond,
+		"x-envoy-expected-rq-timeout-ms: 0":   time.Second,
+		"grpc-timeout: 99999999H":             time.Second,
+		"grpc-timeout: 5":                     time.Second,
+	} {
+		inBubble(t, "pools: {default: {requests: 1}}", func(t *testing.T, b *bench) {
+			b.open().headers(requestHeaders, true)
+			e, began := b.open(), time.Now()
+			e.headers(requestHeaders, true, header)
+			reason := details(<-e.out)
+			assert.Equal(t, want, time.Since(began), header)
+			assert.Equal(t, want < time.Second, reason == "plimsoll_deadline", header)
+		})
+	}
+}
+
+func TestAbandonedBodyLingersUntilSuchRequestsHaveFinished(t *testing.T) {
+	inBubble(t, "pools: {default: {requests: 10, bytes: 100}}", func(t *testing.T, b *bench) {
+		// lingers ends a request after some time, and measures how much longer its bytes stay.
+		lingers := func(size, sent int, after time.Duration, answered bool) (d time.Duration) {
+			e := b.open()
+			e.headers(requestHeaders, false, fmt.Sprint("content-length: ", size))
+			e.chunk(make([]byte, sent))
+			if time.Sleep(after); answered {
+				e.headers(responseHeaders, false, ":status: 200")
+			}
+			e.close()
+			require.Zero(t, b.status().Used.Requests)
+			for ; b.status().Used.Bytes > 0; d += time.Millisecond {
+				time.Sleep(time.Millisecond)
+			}
+			return d
+		}
+		const ms = time.Millisecond
+		assert.Equal(t, 5*time.Second, lingers(50, 50, 100*ms, false), "nothing is known yet")
+		assert.Zero(t, lingers(50, 50, 400*ms, true))
+		assert.Equal(t, 400*ms, lingers(50, 50, 100*ms, false))
+		assert.Equal(t, 900*ms, lingers(50, 50, 900*ms, false), "overdue")
+		assert.Equal(t, 5*time.Second, lingers(50, 50, 9*time.Second, false))
+		assert.Zero(t, lingers(50, 49, 100*ms, false), "never delivered")
+		assert.Zero(t, lingers(10, 10, 100*ms, false), "only a slot's worth")
+	})
+}
+
+func TestNothingLingersOnceOverridesSeemToBeOff(t *testing.T) {
+	inBubble(t, "pools: {default: {requests: 1000, bytes: 1000}}", func(t *testing.T, b *bench) {
+		for range 2 * mostMissed {
+			e := b.open()
+			e.headers(requestHeaders, false, "content-length: 2")
+			e.close()
+		}
+		assert.EqualValues(t, 2*mostMissed, b.status().Used.Bytes, "half of them, at 2 bytes each")
 	})
 }
