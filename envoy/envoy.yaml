@@ -1,7 +1,5 @@
 # Envoy in front of one service, with Plimsoll deciding each request.
-#
-#   clients -> Envoy 127.0.0.1:10000 -> the service 127.0.0.1:8080
-#                '-> Plimsoll 127.0.0.1:9002
+# Written by `extproc generate envoy`. After a change, run `extproc check` on it.
 admin:
   address:
     socket_address: {address: 127.0.0.1, port_value: 9901}
@@ -57,7 +55,8 @@ static_resources:
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
                       grpc_service:
-                        envoy_grpc: {cluster_name: plimsoll}
+                        envoy_grpc:
+                          cluster_name: plimsoll
                       # Failing closed would turn a crash of Plimsoll into a failure of
                       # every request in flight.
                       failure_mode_allow: true
@@ -67,29 +66,31 @@ static_resources:
                         request_header_mode: SEND
                         response_header_mode: SKIP
                         response_trailer_mode: SEND
-                      # Lets Plimsoll ask to count a body of undeclared length.
-                      allow_mode_override: true
-                      # A request that outwaits this timer goes through uncounted, so it
-                      # is well above queue.wait and Plimsoll may extend it.
+                      # A request that outwaits this timer gets no verdict, so it is well
+                      # above queue.wait and Plimsoll may extend it.
                       message_timeout: 10s
                       max_message_timeout: 3600s
-                      # Says why a request was shed, or would have been, for the access log.
-                      metadata_options:
-                        receiving_namespaces: {untyped: [plimsoll]}
                       # Cookies and credentials stay out. Add any header that the policy names.
                       forward_rules:
                         allowed_headers:
                           patterns:
+                            - exact: ":authority"
                             - exact: ":method"
                             - exact: ":path"
-                            - exact: ":authority"
                             - exact: ":status"
                             - exact: content-length
                             - exact: content-type
                             - exact: upgrade
+                            - exact: x-priority
                             - exact: grpc-timeout
                             - exact: x-envoy-expected-rq-timeout-ms
-                            - exact: x-priority
+                      # Lets Plimsoll ask to count a body of undeclared length.
+                      allow_mode_override: true
+                      # Says why a request was shed, or would have been, for the access log.
+                      metadata_options:
+                        receiving_namespaces:
+                          untyped:
+                            - plimsoll
                   - name: envoy.filters.http.router
                     typed_config:
                       "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -97,8 +98,8 @@ static_resources:
     - name: plimsoll
       connect_timeout: 1s
       # Each request in flight holds a stream. Past a breaker, 1,024 by default,
-      # requests would go through uncounted.
-      circuit_breakers: &out_of_reach
+      # requests would get no verdict.
+      circuit_breakers:
         thresholds:
           - {max_connections: 1000000000, max_pending_requests: 1000000000, max_requests: 1000000000}
       typed_extension_protocol_options:
@@ -120,17 +121,21 @@ static_resources:
     - name: service
       connect_timeout: 5s
       # Plimsoll limits the service, and a breaker would shed without regard to priority.
-      circuit_breakers: *out_of_reach
+      circuit_breakers:
+        thresholds:
+          - {max_connections: 1000000000, max_pending_requests: 1000000000, max_requests: 1000000000}
       load_assignment:
         cluster_name: service
-        endpoints: &service
+        endpoints:
           - lb_endpoints:
               - endpoint:
                   address:
                     socket_address: {address: 127.0.0.1, port_value: 8080}
     - name: service_grpc
       connect_timeout: 5s
-      circuit_breakers: *out_of_reach
+      circuit_breakers:
+        thresholds:
+          - {max_connections: 1000000000, max_pending_requests: 1000000000, max_requests: 1000000000}
       typed_extension_protocol_options:
         envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
           "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
@@ -138,4 +143,8 @@ static_resources:
             http2_protocol_options: {}
       load_assignment:
         cluster_name: service_grpc
-        endpoints: *service
+        endpoints:
+          - lb_endpoints:
+              - endpoint:
+                  address:
+                    socket_address: {address: 127.0.0.1, port_value: 8080}

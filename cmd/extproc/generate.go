@@ -1,0 +1,92 @@
+package main
+
+import (
+	"fmt"
+
+	"plimsoll/internal/envoyconf"
+	"plimsoll/internal/policy"
+)
+
+type generateCommand struct {
+	Envoy   generateEnvoy   `cmd:"" help:"Print a whole Envoy bootstrap that suits a policy."`
+	Istio   generateIstio   `cmd:"" help:"Print an Istio EnvoyFilter that suits a policy."`
+	Gateway generateGateway `cmd:"" help:"Print an Envoy Gateway EnvoyExtensionPolicy that suits a policy."`
+}
+
+type generateFlags struct {
+	policyFlag
+	Address    string `placeholder:"HOST:PORT" help:"Where the server is: HOST:PORT or unix:PATH (default 127.0.0.1:9002). For gateway, SERVICE[.NAMESPACE]:PORT (default NAME:9002)."`
+	Name       string `default:"plimsoll" help:"The name of the filter, its cluster and the resource."`
+	FailClosed bool   `help:"Fail requests while the server is down, rather than let them through uncounted."`
+}
+
+type namespaceFlag struct {
+	Namespace string `placeholder:"NAME" help:"The resource's namespace. Without one, kubectl chooses."`
+}
+
+// form is configuration that lacks only the policy.
+type form func(*policy.Policy) (string, error)
+
+func (f *generateFlags) with(write func(*policy.Policy, envoyconf.Options) (string, error), o envoyconf.Options) form {
+	o.Address, o.Name, o.FailClosed = f.Address, f.Name, f.FailClosed
+	return func(p *policy.Policy) (string, error) { return write(p, o) }
+}
+
+// validate runs while flags are parsed, so that a bad one counts as wrong usage.
+func (f form) validate() error {
+	_, err := f(policy.Default())
+	return err
+}
+
+func (f form) print(policyFile string) error {
+	p, err := policy.Load(policyFile)
+	if err != nil {
+		return err
+	}
+	text, err := f(p)
+	if err == nil {
+		_, err = fmt.Print(text)
+	}
+	return err
+}
+
+type generateEnvoy struct {
+	generateFlags
+	// PLIMSOLL_LISTEN is the server's own address.
+	Listen  string `default:"127.0.0.1:10000" env:"PLIMSOLL_ENVOY_LISTEN" help:"Where Envoy listens for clients."`
+	Service string `default:"127.0.0.1:8080" help:"The service to protect."`
+}
+
+func (c *generateEnvoy) form() form {
+	return c.with(envoyconf.Envoy, envoyconf.Options{Listen: c.Listen, Service: c.Service})
+}
+
+func (c *generateEnvoy) Validate() error { return c.form().validate() }
+func (c *generateEnvoy) Run() error      { return c.form().print(c.Policy) }
+
+type generateIstio struct {
+	generateFlags
+	namespaceFlag
+	Selector map[string]string `mapsep:"," placeholder:"KEY=VALUE" help:"Labels of the pods to patch. Without any, the whole namespace."`
+	Context  string            `enum:"sidecar,gateway" default:"sidecar" help:"What to patch: sidecar (its inbound side) or gateway."`
+}
+
+func (c *generateIstio) form() form {
+	return c.with(envoyconf.Istio, envoyconf.Options{Namespace: c.Namespace, Selector: c.Selector, AtGateway: c.Context == "gateway"})
+}
+
+func (c *generateIstio) Validate() error { return c.form().validate() }
+func (c *generateIstio) Run() error      { return c.form().print(c.Policy) }
+
+type generateGateway struct {
+	generateFlags
+	namespaceFlag
+	Gateway string `default:"eg" help:"The Gateway to attach to, in the same namespace."`
+}
+
+func (c *generateGateway) form() form {
+	return c.with(envoyconf.Gateway, envoyconf.Options{Namespace: c.Namespace, Gateway: c.Gateway})
+}
+
+func (c *generateGateway) Validate() error { return c.form().validate() }
+func (c *generateGateway) Run() error      { return c.form().print(c.Policy) }

@@ -1,0 +1,52 @@
+package envoyconf
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// address is a host and port, or else the path of a Unix socket.
+type address struct {
+	host, path string
+	port       uint64
+}
+
+var dnsName = regexp.MustCompile(`^\w([\w.-]*)$`)
+
+func parseAddress(flag, text string) (a address, err error) {
+	if path, ok := strings.CutPrefix(text, "unix:"); ok && path != "" {
+		return address{path: path}, nil
+	}
+	host, port, _ := net.SplitHostPort(text) // a failure leaves no port
+	a.host = host
+	if a.port, err = strconv.ParseUint(port, 10, 16); err != nil || a.port == 0 || a.named() && !dnsName.MatchString(host) {
+		return a, fmt.Errorf("%s: %q is not HOST:PORT or unix:PATH", flag, text)
+	}
+	return a, nil
+}
+
+// named reports a host that has to be looked up.
+func (a address) named() bool {
+	_, err := netip.ParseAddr(a.host)
+	return a.path == "" && err != nil
+}
+
+func (a address) yaml() string {
+	if a.path != "" {
+		return "pipe: {path: " + quote(a.path) + "}"
+	}
+	return fmt.Sprintf("socket_address: {address: %s, port_value: %d}", quote(a.host), a.port)
+}
+
+// endpoints is the part of a cluster that says where it is.
+func (a address) endpoints(cluster string) string {
+	values := blanks{"name": cluster, "address": a.yaml()}
+	if a.named() {
+		values["lookup"] = "type: STRICT_DNS\ndns_lookup_family: V4_PREFERRED"
+	}
+	return fill("endpoints", values)
+}

@@ -1,0 +1,59 @@
+package envoyconf
+
+import (
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	filterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"plimsoll/internal/policy"
+)
+
+const (
+	send     = filterv3.ProcessingMode_SEND
+	skip     = filterv3.ProcessingMode_SKIP
+	streamed = filterv3.ProcessingMode_STREAMED
+)
+
+// Filter is the ext_proc filter that suits p. It calls the cluster o.Name.
+func Filter(p *policy.Policy, o Options) *filterv3.ExternalProcessor {
+	f := &filterv3.ExternalProcessor{
+		GrpcService:       callTo(o.name()),
+		FailureModeAllow:  !o.FailClosed,
+		ProcessingMode:    &filterv3.ProcessingMode{RequestHeaderMode: send, ResponseHeaderMode: skip, ResponseTrailerMode: send},
+		AllowModeOverride: true,
+		MessageTimeout:    durationpb.New(MessageTimeout(p)),
+		MaxMessageTimeout: durationpb.New(longestTimeout),
+		RequestAttributes: p.Reads.Attributes.Names(),
+		MetadataOptions:   &filterv3.MetadataOptions{ReceivingNamespaces: namespaces(notesNamespace)},
+		ForwardRules:      &filterv3.HeaderForwardingRules{AllowedHeaders: &matcherv3.ListStringMatcher{}},
+	}
+	if len(p.Reads.Claims) > 0 {
+		f.MetadataOptions.ForwardingNamespaces = namespaces(policy.ClaimsNamespace)
+	}
+	// The host always goes, so that a reload can bring in a rule on it.
+	allowed := f.ForwardRules.AllowedHeaders
+	for _, name := range union([]string{":authority"}, neededHeaders(p), deadlineHeaders) {
+		allowed.Patterns = append(allowed.Patterns, &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Exact{Exact: name}})
+	}
+	return f
+}
+
+func callTo(cluster string) *corev3.GrpcService {
+	return &corev3.GrpcService{TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{EnvoyGrpc: &corev3.GrpcService_EnvoyGrpc{ClusterName: cluster}}}
+}
+
+func namespaces(names ...string) *filterv3.MetadataOptions_MetadataNamespaces {
+	return &filterv3.MetadataOptions_MetadataNamespaces{Untyped: names}
+}
+
+var filterComments = map[string]string{
+	"failure_mode_allow": "Failing closed would turn a crash of Plimsoll into a failure of\nevery request in flight.",
+	"processing_mode": "The end of the stream is the release. Waiting for trailers keeps it\n" +
+		"open to the response's last byte, and costs no message.",
+	"request_attributes":  "What the policy reads of the caller and the route.",
+	"message_timeout":     "A request that outwaits this timer gets no verdict, so it is well\nabove queue.wait and Plimsoll may extend it.",
+	"forward_rules":       "Cookies and credentials stay out. Add any header that the policy names.",
+	"allow_mode_override": "Lets Plimsoll ask to count a body of undeclared length.",
+	"metadata_options":    "Says why a request was shed, or would have been, for the access log.",
+}

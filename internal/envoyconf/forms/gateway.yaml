@@ -1,0 +1,38 @@
+# Written by `extproc generate gateway`. After a change, run `extproc check` on it.
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: EnvoyExtensionPolicy
+metadata:
+  name: ${name}
+  ${namespace}
+spec:
+  targetRefs:
+    - group: gateway.networking.k8s.io
+      kind: Gateway
+      name: ${gateway}
+  extProc:
+    - backendRefs:
+        - name: ${service}
+          ${service_namespace}
+          port: ${port}
+      backendSettings:
+        # Each request in flight holds a stream. Past a breaker, 1,024 by default,
+        # requests would get no verdict.
+        circuitBreaker:
+          maxConnections: 1000000000
+          maxPendingRequests: 1000000000
+          maxParallelRequests: 1000000000
+      # Failing closed turns a crash of Plimsoll into a failure of every request in flight.
+      failOpen: ${fail_open}
+      # A request that outwaits this timer gets no verdict, and here Plimsoll cannot
+      # extend it. Give the server a --max-wait of half as long.
+      messageTimeout: ${timeout}
+      processingMode:
+        request: {${request}}
+        # Lets Plimsoll hold a reservation to the response's last byte, and count a
+        # body of undeclared length. Without it nothing is limited.
+        allowModeOverride: true
+      metadata:
+        ${readable}
+        # Says why a request was shed, or would have been, for the access log.
+        ${writable}
+${grant}

@@ -1,0 +1,70 @@
+// Package envoyconf writes and checks Envoy, Istio and Envoy Gateway configuration.
+//
+// Every linked protobuf package costs the server memory from start-up, so only the
+// filter's own types are used here. What surrounds the filter is written from the
+// text in forms/, which the tests hold to Envoy's types, and is read as a plain tree,
+// which also lets unknown extensions by.
+package envoyconf
+
+import (
+	"slices"
+	"time"
+
+	"plimsoll/internal/policy"
+)
+
+// Envoy's names.
+const (
+	filterType    = "envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor"
+	managerFilter = "envoy.filters.network.http_connection_manager"
+	routerFilter  = "envoy.filters.http.router"
+)
+
+// notesNamespace is where the server says why it shed a request.
+const notesNamespace = "plimsoll"
+
+// deadlineHeaders only let a hopeless wait end sooner.
+var deadlineHeaders = []string{"grpc-timeout", "x-envoy-expected-rq-timeout-ms"}
+
+// neededHeaders are those without which a request is misjudged.
+func neededHeaders(p *policy.Policy) []string {
+	names := []string{":method", ":path", ":status", "content-length", "content-type", "upgrade"}
+	if p.Reads.Host {
+		names = append(names, ":authority")
+	}
+	return union(names, p.Reads.Headers)
+}
+
+func union(lists ...[]string) (all []string) {
+	for _, name := range slices.Concat(lists...) {
+		if !slices.Contains(all, name) {
+			all = append(all, name)
+		}
+	}
+	return all
+}
+
+// longestWait counts pools with no queue too, since a top-up waits regardless.
+func longestWait(p *policy.Policy) (wait time.Duration) {
+	for _, pool := range p.Pools {
+		wait = max(wait, pool.QueueWait)
+	}
+	return wait
+}
+
+// longestTimeout is the most that Envoy accepts.
+const longestTimeout = time.Hour
+
+// MessageTimeout is the generated timeout. It does not count on being extended:
+// Envoy Gateway cannot allow that, and each chunk of a body undoes it.
+func MessageTimeout(p *policy.Policy) time.Duration {
+	return min(max((2*longestWait(p)+time.Second-1).Truncate(time.Second), 10*time.Second), longestTimeout)
+}
+
+// mostStreams is how many streams the policy can keep open.
+func mostStreams(p *policy.Policy) (n int64) {
+	for _, pool := range p.Pools {
+		n += pool.Limit.Requests + int64(pool.QueueSize)
+	}
+	return n
+}
