@@ -4,15 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"os"
-	"os/signal"
 	"runtime/debug"
-	"syscall"
 
 	"plimsoll/internal/admin"
 	"plimsoll/internal/policy"
-	"plimsoll/internal/server"
 )
 
 type policyFlag struct {
@@ -21,21 +17,6 @@ type policyFlag struct {
 
 type adminFlag struct {
 	Admin string `default:"127.0.0.1:9090" help:"The address of the probes and metrics."`
-}
-
-type serveCommand struct {
-	policyFlag
-	Listen string `default:"127.0.0.1:9002" help:"Where Envoy connects: HOST:PORT or unix:PATH."`
-	adminFlag
-}
-
-func (c *serveCommand) Run(ctx context.Context) error {
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // so that a second signal ends the process
-	defer stop()
-	server.TuneRuntime()
-	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
-	return server.Run(ctx, server.Options{Policy: c.Policy, Listen: c.Listen, Admin: c.Admin, Version: version()}, log)
 }
 
 type validateCommand struct {

@@ -61,17 +61,17 @@ type Book struct {
 
 	settings Settings
 	account
-	anonymous tenant
-	tenants   map[string]*tenant
-	stalled   list.List     // of *Entry
-	evicting  int64         // bytes that evicted entries are about to give back
-	overtaken int64         // bytes held by bodies that passed a larger one
-	now       time.Duration // of the event in hand
-	holders   int           // entries that hold bytes
-	arrivals  uint64
-	draining  bool
-	queue     queue
-	counts    Counts
+	anonymous             tenant
+	tenants               map[string]*tenant
+	stalled               list.List     // of *Entry
+	evicting              int64         // bytes that evicted entries are about to give back
+	overtaken             int64         // bytes held by bodies that passed a larger one
+	now                   time.Duration // of the event in hand
+	holders               int           // entries that hold bytes
+	arrivals              uint64
+	draining, drainingAll bool
+	queue                 queue
+	counts                Counts
 	work
 }
 
@@ -238,13 +238,19 @@ func (b *Book) Refuse(e *Entry, why ShedError) (enforced bool) {
 	return !shadow
 }
 
-// Drain sheds every waiter, and from now on whatever does not fit at once.
-func (b *Book) Drain() {
-	b.draining = true
+// Drain sheds the newcomers that wait, now and from now on. With all, it does the same
+// to requests in flight that wait for bytes.
+func (b *Book) Drain(all bool, now time.Duration) {
+	b.draining, b.drainingAll = true, b.drainingAll || all
 	for _, w := range b.queue.waiters() {
-		b.shed(w, Draining)
+		if b.drains(w) {
+			b.shed(w, Draining)
+		}
 	}
+	b.dispatch(now)
 }
+
+func (b *Book) drains(w *waiter) bool { return b.drainingAll || b.draining && w.need.Requests > 0 }
 
 // Utilization is the percentage in use of the fuller resource.
 func (b *Book) Utilization() float64 { return 100 * b.used.shareOf(b.settings.Limit) }
@@ -284,7 +290,7 @@ func (b *Book) ask(wish waiter, now time.Duration) {
 	switch {
 	case !w.entry.Waiting():
 		return
-	case b.draining:
+	case b.drains(w):
 		b.shed(w, Draining)
 	case w.lane != topUp && b.queue.length > b.settings.QueueSize:
 		last := b.queue.last()

@@ -122,10 +122,11 @@ func (p *Pool) Configure(s Settings) {
 	p.unlock()
 }
 
-// Drain sheds every waiter, and from now on whatever does not fit at once.
-func (p *Pool) Drain() {
-	p.lock()
-	p.book.Drain()
+// Drain sheds the newcomers that wait, now and from now on. With all, it does the same
+// to requests in flight that wait for bytes.
+func (p *Pool) Drain(all bool) {
+	now := p.lock()
+	p.book.Drain(all, now)
 	p.unlock()
 }
 

@@ -129,7 +129,7 @@ func TestDrainAnswersTheQueued(t *testing.T) {
 		p := NewPool(queued(Amount{1, 1}, 10, time.Hour))
 		held := admit(t, p, Request{})
 		before := start(t.Context(), p, Request{})
-		p.Drain()
+		p.Drain(false)
 		after := start(t.Context(), p, Request{})
 		require.Equal(t, ShedError{Draining, Requests}, before.err)
 		require.Equal(t, ShedError{Draining, Requests}, after.err)

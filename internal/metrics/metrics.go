@@ -13,15 +13,24 @@ import (
 	"plimsoll/internal/processor"
 )
 
+// Sources is what the metrics are read from.
+type Sources struct {
+	Pools     *pools.Set
+	Processor *processor.Processor
+	TLSFailed func() bool
+	Version   string
+}
+
 // Handler serves the metrics.
-func Handler(set *pools.Set, proc *processor.Processor, version string) http.Handler {
+func Handler(from Sources) http.Handler {
+	set, proc := from.Pools, from.Processor
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
 			s := sink(out)
-			s.gauge(buildInfo, 1, version)
+			s.gauge(buildInfo, 1, from.Version)
 			s.gauge(openStreams, float64(proc.OpenStreams()))
 			s.counter(exempt, proc.Exempt())
 			s.flag(shadowMode, set.View().Policy.Shadow)
@@ -29,6 +38,10 @@ func Handler(set *pools.Set, proc *processor.Processor, version string) http.Han
 			s.counter(policyReloads, reloads.Done, "ok")
 			s.counter(policyReloads, reloads.Failed, "error")
 			s.flag(reloadFailed, reloads.Err != nil)
+			s.flag(tlsReloadFailed, from.TLSFailed())
+			for _, problem := range proc.Problems() {
+				s.flag(misconfigured, problem.Active, problem.Name)
+			}
 			for _, status := range set.Statuses() {
 				s.pool(&status)
 			}
@@ -38,12 +51,14 @@ func Handler(set *pools.Set, proc *processor.Processor, version string) http.Han
 }
 
 var (
-	buildInfo     = describe("build_info", "Always 1, labelled with the version.", "version")
-	openStreams   = describe("open_streams", "Streams that Envoy has open to this server.")
-	exempt        = describe("exempt_total", "Requests that a rule exempted.")
-	shadowMode    = describe("shadow_mode", "1 in shadow mode, when nothing is refused or delayed.")
-	policyReloads = describe("policy_reloads_total", "Reloads of the policy, by result.", "result")
-	reloadFailed  = describe("policy_reload_failed", "1 while the policy file is bad and an older policy is in force.")
+	buildInfo       = describe("build_info", "Always 1, labelled with the version.", "version")
+	openStreams     = describe("open_streams", "Streams that Envoy has open to this server.")
+	exempt          = describe("exempt_total", "Requests that a rule exempted.")
+	shadowMode      = describe("shadow_mode", "1 in shadow mode, when nothing is refused or delayed.")
+	policyReloads   = describe("policy_reloads_total", "Reloads of the policy, by result.", "result")
+	misconfigured   = describe("misconfigured", "1 while Envoy's behaviour shows a wrong set-up.", "problem")
+	tlsReloadFailed = describe("tls_reload_failed", "1 while the TLS files are bad and older ones are in force.")
+	reloadFailed    = describe("policy_reload_failed", "1 while the policy file is bad and an older policy is in force.")
 )
 
 func describe(name, help string, labels ...string) *prometheus.Desc {

@@ -3,7 +3,6 @@ package policy
 import (
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"text/tabwriter"
 
@@ -69,11 +68,8 @@ func (p *Policy) Describe(w io.Writer) error {
 			fmt.Fprintf(&text, "  %v\t%d%%\t%d requests\t%v\n", s.Priority, s.Threshold, s.Ceiling.Requests, Size(s.Ceiling.Bytes).Rounded())
 		}
 	}
-	if reads := slices.Concat(p.Reads.Headers, p.Reads.Attributes.Names()); len(reads) > 0 {
+	if reads := p.Reads.Names(); len(reads) > 0 {
 		fmt.Fprintln(&text, "Envoy must send:", strings.Join(reads, ", "))
-	}
-	if len(p.Reads.Claims) > 0 {
-		fmt.Fprintln(&text, "Envoy must forward the metadata of", ClaimsNamespace)
 	}
 	for _, warning := range p.Warnings() {
 		fmt.Fprintln(&text, "warning:", warning)

@@ -37,6 +37,18 @@ type Reads struct {
 	Attributes Attribute
 }
 
+// Names lists them as Envoy's configuration spells them.
+func (r Reads) Names() []string {
+	names := slices.Concat(r.Headers, r.Attributes.Names())
+	if r.Host && !slices.Contains(names, ":authority") {
+		names = append(names, ":authority")
+	}
+	if len(r.Claims) > 0 {
+		names = append(names, ClaimsNamespace)
+	}
+	return names
+}
+
 // claimMark keeps claims apart from headers, none of which has a space in its name.
 const claimMark = "claim "
 

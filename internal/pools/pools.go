@@ -128,11 +128,11 @@ func (s *Set) Close() {
 	}
 }
 
-// Drain sheds every waiter, and from now on whatever does not fit at once.
-func (s *Set) Drain() {
+// Drain drains each ledger.
+func (s *Set) Drain(all bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, p := range s.byName {
-		p.ledger.Drain()
+		p.ledger.Drain(all)
 	}
 }

@@ -2,6 +2,7 @@ package processor
 
 import (
 	"strings"
+	"time"
 
 	"plimsoll/internal/body"
 	"plimsoll/internal/ledger"
@@ -22,7 +23,7 @@ func (s *stream) planEnding(req *policy.Request, class *policy.Class) bool {
 	}
 	// A body that is weighed as it comes may yet turn out to be heavy.
 	mayBeHeavy := s.pool.Heavy(s.held) || class.Body.Kind >= body.Growing
-	s.awaiting = s.pool.AdaptiveMin > 0 || s.pool.Linger > 0 && mayBeHeavy
+	s.awaiting = s.pool.AdaptiveMin > 0 || s.pool.Linger > 0 && mayBeHeavy || s.link.wantsProof() || class.Body.Watched() && !s.link.proven()
 	return s.awaiting || s.releaseOn != nil
 }
 
@@ -32,7 +33,7 @@ func (s *stream) onResponseHeaders(m *message) state {
 	}
 	if s.awaiting {
 		s.awaiting = false
-		s.link().sawResponse()
+		s.link.answered()
 		// A gRPC answer with no message is nearly always an error.
 		if strings.HasPrefix(m.status, "5") || m.status == "429" || s.grpc && m.endOfStream {
 			s.reservation.Note(ledger.Failed)
@@ -52,9 +53,15 @@ func (s *stream) onResponseHeaders(m *message) state {
 func (s *stream) release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.wait != nil {
+		s.link.cuts.lasted(s.wait.took, time.Since(s.wait.began))
+	}
 	switch {
 	case s.reservation == nil:
-	case !s.awaiting || s.state == refused || !s.link().missedResponse():
+	case !s.awaiting || s.state == refused:
+		s.reservation.Done()
+	case s.link.unanswered():
+		s.report(overridesOff)
 		s.reservation.Done()
 	case s.pool.Heavy(s.held):
 		s.reservation.Abandon(s.pool.Linger)

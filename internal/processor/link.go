@@ -1,6 +1,7 @@
 package processor
 
 import (
+	"context"
 	"net"
 	"sync/atomic"
 
@@ -16,32 +17,45 @@ type link struct {
 	showsBodies atomic.Bool
 	// doubted is set when a silent upload has made that worth finding out.
 	doubted atomic.Bool
-	// missed counts the response headers that were asked for and never came, and is
-	// -1 once some have.
-	missed atomic.Int64
+	// missed counts the response headers that were asked for and never came. It is -1
+	// once anything that was asked for has come.
+	missed   atomic.Int64
+	admitted atomic.Int64 // counted only until then
+	cuts     cuts
 }
 
-// mostMissed is how many clients in a row can be believed to have left, before it
-// is likelier that overrides are off.
-const mostMissed = 32
+const (
+	// mostMissed is how many clients in a row can be believed to have left, before it
+	// is likelier that overrides are off.
+	mostMissed = 20
+	// unprovenRequests go by before a connection is put to the test for no other reason.
+	unprovenRequests = 1000
+)
 
-func (l *link) sawResponse() {
-	if l.missed.Load() >= 0 {
+func (l *link) proven() bool { return l.missed.Load() < 0 }
+
+// wantsProof is called for each admission.
+func (l *link) wantsProof() bool {
+	return !l.proven() && (l.missed.Load() > 0 || l.admitted.Add(1) > unprovenRequests)
+}
+
+func (l *link) answered() {
+	if !l.proven() {
 		l.missed.Store(-1)
 	}
 }
 
-// missedResponse reports whether that means the client left.
-func (l *link) missedResponse() bool {
+// unanswered counts a miss, and reports whether it is one too many to blame on the client.
+func (l *link) unanswered() bool {
 	n := l.missed.Load()
 	if n >= 0 && n < mostMissed {
 		l.missed.CompareAndSwap(n, n+1)
 	}
-	return n < mostMissed
+	return n >= mostMissed
 }
 
-func (s *stream) link() *link {
-	if p, ok := peer.FromContext(s.envoy.Context()); ok {
+func linkOf(ctx context.Context) *link {
+	if p, ok := peer.FromContext(ctx); ok {
 		if l, ok := p.Addr.(*link); ok {
 			return l
 		}

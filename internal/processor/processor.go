@@ -13,16 +13,20 @@ import (
 	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
 	"google.golang.org/grpc"
 
-	"plimsoll/internal/policy"
 	"plimsoll/internal/pools"
 )
 
 // Processor is the ext_proc service.
 type Processor struct {
+	// FixedTimer, if set before serving, stops requests to extend Envoy's timer. An
+	// Envoy that does not allow that logs each one.
+	FixedTimer bool
+
 	pools *pools.Set
 	log   *slog.Logger
 
-	open   atomic.Int64
+	open   register
+	signs  signs
 	exempt atomic.Uint64
 	missed atomic.Uint32 // the attributes whose absence has been logged
 
@@ -51,23 +55,13 @@ func (p *Processor) NewServer(options ...grpc.ServerOption) *grpc.Server {
 	return s
 }
 
-// OpenStreams counts the exchanges that Envoy has open here.
-func (p *Processor) OpenStreams() int64 { return p.open.Load() }
-
 // Exempt counts the requests that a rule has exempted.
 func (p *Processor) Exempt() uint64 { return p.exempt.Load() }
 
-func (p *Processor) reportMissing(missing policy.Attribute) {
-	for _, name := range (missing &^ policy.Attribute(p.missed.Or(uint32(missing)))).Names() {
-		p.log.Warn("Envoy did not send an attribute, so such a caller is untrusted and matches no rule on it; "+
-			"list it in the filter's request_attributes (an identity also needs mutual TLS)", "attribute", name)
-	}
-}
-
 func (p *Processor) process(_ any, envoy grpc.ServerStream) error {
-	p.open.Add(1)
-	defer p.open.Add(-1)
-	s := &stream{Processor: p, envoy: envoy}
+	s := &stream{Processor: p, envoy: envoy, link: linkOf(envoy.Context())}
+	p.open.add(s)
+	defer p.open.remove(s)
 	defer s.release()
 	s.converse()
 	return nil

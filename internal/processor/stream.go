@@ -4,6 +4,7 @@ import (
 	"errors"
 	"runtime/debug"
 	"sync"
+	"time"
 
 	filterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
 	"google.golang.org/grpc"
@@ -17,6 +18,8 @@ import (
 type stream struct {
 	*Processor
 	envoy   grpc.ServerStream
+	link    *link
+	place   int // in the register
 	current received
 	ahead   *lookahead
 
@@ -27,19 +30,21 @@ type stream struct {
 	duplex   bodyModes // fullDuplex where Envoy is so configured
 	buffered bool      // Envoy is configured to buffer request bodies
 
-	pool     *policy.Pool // set once the request is classed
-	rule     string
-	priority ledger.Priority
-	grpc     bool
-	waited   bool
-	noted    bool // Envoy has heard what shadow mode spared the request
+	pool      *policy.Pool // set once the request is classed
+	rule      string
+	priority  ledger.Priority
+	grpc      bool
+	waitBegan time.Time // zero if it has not waited since the last look
+	wait      *firstWait
+	noted     bool // Envoy has heard what shadow mode spared the request
 
 	reservation *ledger.Reservation
 	// releaseOn is how the statuses begin at whose headers the reservation goes back.
-	releaseOn *string
-	held      int64 // bytes
-	awaiting  bool  // response headers, to tell an answered request from an abandoned one
-	upload    *upload
+	releaseOn     *string
+	held          int64 // bytes
+	askedResponse bool
+	awaiting      bool // response headers, to tell an answered request from an abandoned one
+	upload        *upload
 }
 
 // state is where the conversation stands.
@@ -90,7 +95,7 @@ func (s *stream) onMessage() state {
 	if m.bodyModes.response == fullDuplex {
 		s.duplex.response = fullDuplex
 	}
-	switch {
+	switch s.inspect(&m); {
 	case m.observing:
 		return over // Envoy has forwarded the request already
 	case m.phase == 0:
@@ -110,9 +115,6 @@ func (s *stream) onMessage() state {
 func (s *stream) onRequestHeaders(m *message) state {
 	req := &m.request
 	s.grpc = req.SpeaksGRPC()
-	if missing := s.view.Policy.Reads.Attributes &^ req.Sent; missing != 0 {
-		s.reportMissing(missing)
-	}
 	class := s.view.Policy.Classify(req)
 	s.pool, s.rule, s.priority = class.Pool, class.Rule.Name, class.Priority
 	if class.Rule.Exempt {
@@ -124,13 +126,14 @@ func (s *stream) onRequestHeaders(m *message) state {
 		Priority: s.priority, Tenant: class.Tenant, Bytes: class.Body.Weight(), Oversized: class.Body.Oversized(),
 		Deadline: req.Deadline, Caller: s,
 	})
-	if err != nil {
+	if s.noteWait(err, req.Deadline != 0); err != nil {
 		return s.failed(err)
 	}
 
 	s.held = class.Body.Weight()
-	a := admission{bodyModes: s.duplex, responseHeaders: s.planEnding(req, &class)}
-	if s.waited = false; !req.Tunnel() && s.watch(class.Body) && a.request != fullDuplex {
+	s.askedResponse = s.planEnding(req, &class)
+	a := admission{bodyModes: s.duplex, responseHeaders: s.askedResponse}
+	if !req.Tunnel() && s.watch(class.Body) && a.request != fullDuplex {
 		a.request = filterv3.ProcessingMode_STREAMED
 	}
 	return s.sendNoted(s.admissions.get(a))
@@ -156,9 +159,6 @@ func (s *stream) pass(m *message) state {
 // fault is for a request that cannot be judged.
 func (s *stream) fault(what string, details ...any) state {
 	s.log.Error(what, details...)
-	if s.pool == nil {
-		s.pool, s.priority = s.view.Policy.Pools[0], ledger.Normal
-	}
 	if s.refuse(ledger.ShedError{Reason: ledger.Fault}) == refused {
 		return refused
 	}
@@ -167,6 +167,9 @@ func (s *stream) fault(what string, details ...any) state {
 
 // refuse is for a refusal that the ledger did not make. Shadow mode leaves the stream open.
 func (s *stream) refuse(why ledger.ShedError) state {
+	if s.pool == nil {
+		s.pool, s.priority = s.view.Policy.Pools[0], ledger.Normal
+	}
 	if s.reservation != nil && s.reservation.Revoke(why) ||
 		s.reservation == nil && s.view.Ledger(s.pool).Refuse(ledger.Request{Priority: s.priority}, why) {
 		return s.failed(why)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -347,4 +348,55 @@ func TestNothingLingersOnceOverridesSeemToBeOff(t *testing.T) {
 		}
 		assert.EqualValues(t, 2*mostMissed, b.status().Used.Bytes, "half of them, at 2 bytes each")
 	})
+}
+
+func (b *bench) problems() (names []string) {
+	synctest.Wait()
+	for _, p := range b.Problems() {
+		if p.Active {
+			names = append(names, p.Name)
+		}
+	}
+	return names
+}
+
+func (b *bench) get() *exchange {
+	e := b.open()
+	e.headers(requestHeaders, true, ":method: GET", ":path: /")
+	return e
+}
+
+func TestWaitsCutAtOneTimeBlameEnvoyUnlessClientsExplainThem(t *testing.T) {
+	leaveAfter := func(b *bench, d time.Duration) {
+		e := b.get()
+		time.Sleep(d)
+		e.close()
+	}
+	const cut = 200 * time.Millisecond
+	for name, explain := range map[string]func(*bench, *exchange){
+		"":              func(b *bench, _ *exchange) { leaveAfter(b, cut/3) },
+		"a longer wait": func(b *bench, _ *exchange) { leaveAfter(b, 2*time.Second) },
+		"a later cut":   func(b *bench, _ *exchange) { leaveAfter(b, 2*cut) },
+		"the same cut after a verdict": func(b *bench, holder *exchange) {
+			e := b.get()
+			time.Sleep(cut / 2)
+			holder.close()
+			time.Sleep(cut / 2)
+			e.close()
+			b.get()
+		},
+	} {
+		inBubble(t, "pools: {default: {requests: 1}}", func(t *testing.T, b *bench) {
+			holder := b.get()
+			leaveAfter(b, cut)
+			leaveAfter(b, cut)
+			explain(b, holder)
+			for range 3 * enoughCuts {
+				leaveAfter(b, cut)
+			}
+			require.Equal(t, name == "", slices.Contains(b.problems(), "timeout_too_short"), name)
+			time.Sleep(problemMemory)
+			require.Empty(t, b.problems())
+		})
+	}
 }

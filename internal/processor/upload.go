@@ -14,7 +14,6 @@ const patience = 10 * time.Second
 // upload follows a watched body. It is guarded by its stream's lock.
 type upload struct {
 	body.Meter
-	link *link
 
 	timer *time.Timer
 	due   time.Time // when to look at it again
@@ -28,13 +27,13 @@ func (s *stream) watch(plan body.Plan) bool {
 	if !plan.Watched() && plan.Kind != body.Declared {
 		return false
 	}
-	l := s.link()
+	l := s.link
 	// Any body will do to settle a doubt, and a slow one must not pass for a slow service.
 	mayEvict := s.evicts() && (s.pool.Heavy(s.held) || l.doubted.Load() && !l.showsBodies.Load())
 	if !plan.Watched() && !mayEvict && s.pool.AdaptiveMin == 0 {
 		return false
 	}
-	s.upload = &upload{Meter: body.NewMeter(plan), link: l}
+	s.upload = &upload{Meter: body.NewMeter(plan)}
 	// If bodies may go unseen, this one has to be taken as delivered.
 	if l.showsBodies.Load() {
 		s.setArriving(true)
@@ -56,8 +55,9 @@ func (s *stream) onRequestBody(m *message) state {
 	if u == nil || s.reservation == nil {
 		return s.pass(m)
 	}
-	if !s.buffered && !u.link.showsBodies.Load() {
-		u.link.showsBodies.Store(true)
+	if !s.buffered && !s.link.showsBodies.Load() {
+		s.link.showsBodies.Store(true)
+		s.link.answered()
 	}
 	timed := s.mayStall()
 	need := u.Add(m.chunk, m.endOfStream || m.phase == requestTrailers)
@@ -75,8 +75,8 @@ func (s *stream) onRequestBody(m *message) state {
 	s.setArriving(u.Arriving())
 	u.progress += int64(len(m.chunk))
 	// A wait here was not the client's doing, and a new message starts a new count.
-	if !timed || !s.mayStall() || s.waited || need.Keep < need.Bytes || u.progress >= s.pool.MinUploadRate*int64(patience/time.Second) {
-		s.waited = false
+	if !timed || !s.mayStall() || !s.waitBegan.IsZero() || need.Keep < need.Bytes || u.progress >= s.pool.MinUploadRate*int64(patience/time.Second) {
+		s.waitBegan = time.Time{}
 		s.setStalled(false)
 		if !u.Ended() {
 			s.lookAgainIn(patience)
@@ -133,11 +133,11 @@ func (s *stream) onQuiet() {
 	_ = s.resize(u.Rest()) // shrinking cannot fail
 	switch {
 	case !s.mayStall():
-	case u.link.showsBodies.Load():
+	case s.link.showsBodies.Load():
 		s.setStalled(true)
 		s.lookAgainIn(patience)
 	default:
-		u.link.doubted.Store(true)
+		s.link.doubted.Store(true)
 		s.lookAgainIn(time.Second)
 	}
 }

@@ -1,6 +1,10 @@
 package processor
 
-import "time"
+import (
+	"time"
+
+	"plimsoll/internal/ledger"
+)
 
 // receive reports false at the end of the stream. Envoy ends it in several ways,
 // for success and abort alike, so none is an error.
@@ -23,9 +27,11 @@ type lookahead struct {
 
 // Waiting implements ledger.Caller.
 func (s *stream) Waiting(longest time.Duration) <-chan struct{} {
-	s.waited = true
+	s.waitBegan = time.Now()
 	// If Envoy's timer ran out first, the request would go through uncounted.
-	s.send(s.extensions.get(extension(wholeSeconds(longest) + TimerMargin)))
+	if !s.FixedTimer {
+		s.send(s.extensions.get(extension(wholeSeconds(longest) + TimerMargin)))
+	}
 	if s.ahead == nil {
 		next := &lookahead{done: make(chan struct{}), gone: make(chan struct{})}
 		s.ahead = next
@@ -37,4 +43,24 @@ func (s *stream) Waiting(longest time.Duration) <-chan struct{} {
 		}()
 	}
 	return s.ahead.gone
+}
+
+// firstWait is a wait for admission that ran its course.
+type firstWait struct {
+	began time.Time
+	took  time.Duration
+}
+
+// noteWait looks at how the wait for admission ended, if there was one.
+func (s *stream) noteWait(outcome error, hasDeadline bool) {
+	if s.waitBegan.IsZero() {
+		return
+	}
+	wait := &firstWait{s.waitBegan, time.Since(s.waitBegan)}
+	s.waitBegan = time.Time{}
+	if outcome == nil || ledger.IsLoadShed(outcome) {
+		s.wait = wait
+	} else if !hasDeadline && s.link.cuts.cut(wait.took) {
+		s.report(timeoutTooShort)
+	}
 }

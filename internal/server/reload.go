@@ -1,98 +1,69 @@
 package server
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"log/slog"
-	"os"
-	"time"
+	"slices"
+	"strings"
 
 	"plimsoll/internal/policy"
 	"plimsoll/internal/pools"
 )
 
-// The file is read rather than watched, which sees an editor, a rename, a link and a
-// ConfigMap swap alike. A change counts once it has stood for settledPolls.
-const (
-	pollInterval = 250 * time.Millisecond
-	settledPolls = 3
-)
-
-// policyFile keeps the policy in force in step with its file.
-type policyFile struct {
-	path  string // empty for the default policy
-	log   *slog.Logger
-	tried reading
-}
-
-type reading struct {
-	text []byte
-	err  error
-}
-
-func (r reading) same(other reading) bool {
-	return bytes.Equal(r.text, other.text) && (r.err == nil) == (other.err == nil)
-}
-
-func (f *policyFile) read() (r reading) {
-	r.text, r.err = policy.Read(f.path)
-	return r
-}
-
-func (f *policyFile) load() (*policy.Policy, error) {
-	if f.path == "" {
-		return policy.Default(), nil
+// startPools makes the pools, and keeps them in step with the policy file.
+func startPools(ctx context.Context, o Options, log *slog.Logger) (*pools.Set, error) {
+	file := reading{texts: [][]byte{nil}}
+	if o.Policy != "" {
+		file = read(o.Policy)
 	}
-	return f.parse(f.read())
+	p, err := o.parsePolicy(file)
+	if err != nil {
+		return nil, err
+	}
+	set := pools.New(p)
+	logPolicy(log, p)
+	if o.Policy != "" {
+		file.watch(ctx, func(changed reading) { o.reload(set, changed, log) })
+	}
+	return set, nil
 }
 
-func (f *policyFile) parse(r reading) (*policy.Policy, error) {
-	if f.tried = r; r.err != nil {
-		return nil, r.err
+func (o Options) parsePolicy(file reading) (*policy.Policy, error) {
+	if file.err != nil {
+		return nil, file.err
 	}
-	return policy.Parse(f.path, r.text)
-}
-
-func (f *policyFile) watch(ctx context.Context, set *pools.Set, hangups <-chan os.Signal) {
-	// A pipe can be read only once.
-	if info, err := os.Stat(f.path); f.path == "" || err == nil && !info.Mode().IsRegular() {
-		return
+	p, err := policy.Parse(o.Policy, file.texts[0])
+	if err != nil {
+		return nil, err
 	}
-	ticker := time.NewTicker(pollInterval)
-	defer ticker.Stop()
-	last, steady := f.tried, 0
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-hangups:
-			last, steady = f.read(), 0
-			f.reload(set, last)
-		case <-ticker.C:
-			if now := f.read(); !now.same(last) {
-				last, steady = now, 0
-			} else if steady++; steady == settledPolls && !now.same(f.tried) {
-				f.reload(set, now)
-			}
+	for _, pool := range p.Pools {
+		if o.MaxWait > 0 && pool.QueueWait > o.MaxWait {
+			return nil, fmt.Errorf("pools.%s.queue.wait is %v, and Envoy would not wait for a verdict that long (--max-wait is %v); "+
+				"lower it, or raise Envoy's message timeout and then --max-wait", pool.Name, pool.QueueWait, o.MaxWait)
 		}
 	}
+	return p, nil
 }
 
-func (f *policyFile) reload(set *pools.Set, r reading) {
-	p, err := f.parse(r)
+func (o Options) reload(set *pools.Set, file reading, log *slog.Logger) {
+	p, err := o.parsePolicy(file)
 	if err == nil && p.Blank {
 		// Far more often a write gone wrong than a wish for the defaults.
-		err = fmt.Errorf("%s is empty; write {} for the defaults", f.path)
+		err = fmt.Errorf("%s is empty; write {} for the defaults", o.Policy)
 	}
 	if err != nil {
 		set.FailReload(err)
-		f.log.Error("policy not reloaded; the old one stays in force", "error", err)
+		log.Error("policy not reloaded; the old one stays in force", "error", err)
 		return
 	}
+	before := set.View().Policy.Reads.Names()
 	set.Reload(p)
-	f.log.Info("policy reloaded", "shadow", p.Shadow)
-	logPolicy(f.log, p)
+	log.Info("policy reloaded", "shadow", p.Shadow)
+	logPolicy(log, p)
+	if added := slices.DeleteFunc(p.Reads.Names(), func(name string) bool { return slices.Contains(before, name) }); len(added) > 0 {
+		log.Warn("the policy reads more than it did, and Envoy must forward it; run extproc check", "reads", strings.Join(added, ", "))
+	}
 }
 
 func logPolicy(log *slog.Logger, p *policy.Policy) {

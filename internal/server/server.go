@@ -1,4 +1,4 @@
-// Package server puts the parts together: listeners, health and shutdown.
+// Package server puts the parts together: listeners, TLS, health, reload and drain.
 package server
 
 import (
@@ -7,10 +7,12 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/health"
 	"google.golang.org/grpc/health/grpc_health_v1"
 
@@ -22,25 +24,52 @@ import (
 
 // Options are serve's flags.
 type Options struct {
-	Policy  string // a path, or empty for the default policy
-	Listen  string // host:port or unix:path
-	Admin   string // host:port
-	Version string
+	Policy                   string // a path, or empty for the default policy
+	Listen                   string // host:port or unix:path
+	Admin                    string // host:port
+	MaxWait                  time.Duration
+	DrainDelay, DrainTimeout time.Duration
+	TLSCert, TLSKey, TLSCA   string
+	Version                  string
 }
 
-const stopTimeout = 25 * time.Second
+type server struct {
+	log       *slog.Logger
+	pools     *pools.Set
+	processor *processor.Processor
+	grpc      *grpc.Server
+	health    *health.Server
+	keys      keyring
+	draining  atomic.Bool
+}
 
-// Run serves until ctx ends, and then lets the requests in flight finish.
+// Run serves until SIGTERM or SIGINT, and then drains.
 func Run(ctx context.Context, o Options, log *slog.Logger) error {
-	// A hangup would otherwise end the process.
-	hangups := make(chan os.Signal, 1)
-	signal.Notify(hangups, syscall.SIGHUP)
-	defer signal.Stop(hangups)
-	file := &policyFile{path: o.Policy, log: log}
-	p, err := file.load()
+	signal.Ignore(syscall.SIGHUP) // until there is a file to reload
+	stops := make(chan os.Signal, 2)
+	signal.Notify(stops, os.Interrupt, syscall.SIGTERM)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	set, err := startPools(ctx, o, log)
 	if err != nil {
 		return err
 	}
+	defer set.Close()
+	s := &server{log: log, pools: set, processor: processor.New(set, log), health: health.NewServer()}
+	s.processor.FixedTimer = o.MaxWait > 0
+	options := transportOptions()
+	if o.TLSCert != "" {
+		creds, err := s.keys.start(ctx, o, log)
+		if err != nil {
+			return err
+		}
+		options = append(options, grpc.Creds(creds))
+	}
+	s.grpc = s.processor.NewServer(options...)
+	s.health.SetServingStatus(extprocv3.ExternalProcessor_ServiceDesc.ServiceName, grpc_health_v1.HealthCheckResponse_SERVING)
+	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
+
 	grpcListener, err := listen(ctx, o.Listen)
 	if err != nil {
 		return fmt.Errorf("--listen: %w", err)
@@ -50,36 +79,34 @@ func Run(ctx context.Context, o Options, log *slog.Logger) error {
 	if err != nil {
 		return fmt.Errorf("--admin: %w", err)
 	}
-
-	set := pools.New(p)
-	defer set.Close()
-	proc := processor.New(set, log)
-	grpcServer := proc.NewServer(transportOptions()...)
-	defer grpcServer.Stop()
-	grpcHealth := health.NewServer()
-	grpcHealth.SetServingStatus(extprocv3.ExternalProcessor_ServiceDesc.ServiceName, grpc_health_v1.HealthCheckResponse_SERVING)
-	grpc_health_v1.RegisterHealthServer(grpcServer, grpcHealth)
 	adminServer := admin.NewServer(admin.Sources{
-		Ready:   func() bool { return ctx.Err() == nil },
-		Metrics: metrics.Handler(set, proc, o.Version),
+		Ready:   func() bool { return !s.draining.Load() },
+		Metrics: metrics.Handler(metrics.Sources{Pools: set, Processor: s.processor, TLSFailed: s.keys.failed.Load, Version: o.Version}),
 	})
 	defer adminServer.Close()
 
-	logPolicy(log, p)
 	log.Info("serving", "version", o.Version, "listen", grpcListener.Addr().String(), "admin", adminListener.Addr().String())
-	go file.watch(ctx, set, hangups)
 	failed := make(chan error, 2)
-	go func() { failed <- grpcServer.Serve(processor.Listener(quiet(grpcListener))) }()
+	go func() { failed <- s.grpc.Serve(processor.Listener(quiet(grpcListener))) }()
 	go func() { failed <- adminServer.Serve(adminListener) }()
 	select {
 	case err = <-failed:
-	case <-ctx.Done():
+		o.DrainDelay = 0
+	case stop := <-stops:
+		if stop == os.Interrupt {
+			o.DrainDelay = 0 // someone at a terminal, with no balancer to wait for
+		}
 	}
 
-	log.Info("stopping")
-	grpcHealth.Shutdown()
-	set.Drain()
-	defer time.AfterFunc(stopTimeout, grpcServer.Stop).Stop()
-	grpcServer.GracefulStop()
-	return err
+	drained := make(chan struct{})
+	go func() {
+		defer close(drained)
+		s.drain(o.DrainDelay, o.DrainTimeout)
+	}()
+	select {
+	case <-drained:
+		return err
+	case stop := <-stops:
+		return fmt.Errorf("a second signal (%v) cut the drain short", stop)
+	}
 }

@@ -59,6 +59,7 @@ type stack struct {
 	*rig.Stack
 	t       *testing.T
 	version string
+	sound   bool // Envoy has the shipped configuration, and the policy asks no more of it
 	clients map[protocol]*http.Transport
 }
 
@@ -80,7 +81,7 @@ func onEnvoys(t *testing.T, versions []string, server rig.ServerOptions, test fu
 			t.Parallel()
 			started, err := rig.StartStack(rig.StackOptions{Server: &server, Envoy: rig.EnvoyOptions{Version: version, Edits: edits}})
 			rig.Check(t, err)
-			s := &stack{Stack: started, t: t, version: version, clients: newClients()}
+			s := &stack{Stack: started, t: t, version: version, sound: len(edits) == 0 && !strings.Contains(server.Policy, "trust"), clients: newClients()}
 			// Not t.Cleanup, which runs after the test's context has cancelled its requests.
 			defer s.stop()
 			test(t, s)
@@ -91,6 +92,9 @@ func onEnvoys(t *testing.T, versions []string, server rig.ServerOptions, test fu
 func (s *stack) stop() {
 	if !s.Server.Exited() && !s.Envoy.Exited() {
 		assert.Zero(s.t, s.uncounted(), "requests that Envoy let through without a verdict")
+		if s.sound {
+			assert.Zero(s.t, s.metric(misconfigured), "problems seen in a sound set-up")
+		}
 	}
 	if err := s.Stop(); err != nil {
 		s.t.Error(err)

@@ -10,8 +10,6 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/base64"
-	"encoding/pem"
-	"net"
 	"net/url"
 	"slices"
 	"strings"
@@ -194,23 +192,9 @@ func (a authority) issue(t *testing.T, template *x509.Certificate) tls.Certifica
 
 // mutualTLS has Envoy verify any certificate that a caller shows, and send on its identity.
 func (a authority) mutualTLS(t *testing.T) rig.Edit {
-	asPEM := func(kind string, der []byte) *corev3.DataSource {
-		return inline(string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
-	}
-	envoy := a.issue(t, &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}})
-	key, err := x509.MarshalPKCS8PrivateKey(envoy.PrivateKey)
-	require.NoError(t, err)
-	config, err := anypb.New(&tlsv3.DownstreamTlsContext{CommonTlsContext: &tlsv3.CommonTlsContext{
-		TlsCertificates: []*tlsv3.TlsCertificate{{CertificateChain: asPEM("CERTIFICATE", envoy.Leaf.Raw), PrivateKey: asPEM("PRIVATE KEY", key)}},
-		ValidationContextType: &tlsv3.CommonTlsContext_ValidationContext{
-			ValidationContext: &tlsv3.CertificateValidationContext{TrustedCa: asPEM("CERTIFICATE", a.Leaf.Raw)},
-		},
-	}})
-	require.NoError(t, err)
+	socket := tlsSocket(t, &tlsv3.DownstreamTlsContext{CommonTlsContext: a.credentials(t).forEnvoy()})
 	return func(c *rig.Config) {
-		c.Listener().FilterChains[0].TransportSocket = &corev3.TransportSocket{
-			Name: "envoy.transport_sockets.tls", ConfigType: &corev3.TransportSocket_TypedConfig{TypedConfig: config},
-		}
+		c.Listener().FilterChains[0].TransportSocket = socket
 		rig.Attributes(peerIdentity)(c)
 	}
 }

@@ -1,0 +1,64 @@
+package processor
+
+import (
+	"sync"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"plimsoll/internal/ledger"
+)
+
+// register is the open streams.
+type register struct {
+	mu      sync.Mutex
+	streams []*stream
+}
+
+func (r *register) add(s *stream) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	s.place, r.streams = len(r.streams), append(r.streams, s)
+}
+
+func (r *register) remove(s *stream) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	last := len(r.streams) - 1
+	r.streams[s.place], r.streams[last].place = r.streams[last], s.place
+	r.streams[last], r.streams = nil, r.streams[:last]
+}
+
+// OpenStreams counts the exchanges that Envoy has open here.
+func (p *Processor) OpenStreams() int {
+	p.open.mu.Lock()
+	defer p.open.mu.Unlock()
+	return len(p.open.streams)
+}
+
+// EndStreams ends each open stream with OK, which lets its request carry on. Nothing
+// may be waiting in a pool.
+func (p *Processor) EndStreams() {
+	p.open.mu.Lock()
+	defer p.open.mu.Unlock()
+	for _, s := range p.open.streams {
+		go s.end() // one that Envoy is not reading must not hold up the rest
+	}
+}
+
+func (s *stream) end() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.state == open && s.view == nil {
+		s.view = s.pools.View()
+		s.refuse(ledger.ShedError{Reason: ledger.Draining})
+	}
+	s.state = over
+	// The handler is blocked in a receive, and every public way to interrupt that ends
+	// the stream with an error. A goroutine for each stream would avoid this, at a
+	// cost to every request.
+	if t, ok := grpc.ServerTransportStreamFromContext(s.envoy.Context()).(interface{ WriteStatus(*status.Status) error }); ok {
+		_ = t.WriteStatus(status.New(codes.OK, "")) // fails only if it has ended already
+	}
+}

@@ -1,0 +1,60 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+
+	"google.golang.org/grpc/credentials"
+)
+
+// keyring is the TLS material in force. A change applies to new connections.
+type keyring struct {
+	config atomic.Pointer[tls.Config]
+	failed atomic.Bool // the files are bad, and older ones are in force
+}
+
+func (k *keyring) start(ctx context.Context, o Options, log *slog.Logger) (credentials.TransportCredentials, error) {
+	paths := []string{o.TLSCert, o.TLSKey}
+	if o.TLSCA != "" {
+		paths = append(paths, o.TLSCA)
+	}
+	files := read(paths...)
+	if err := k.load(files); err != nil {
+		return nil, err
+	}
+	files.watch(ctx, func(changed reading) {
+		err := k.load(changed)
+		if k.failed.Store(err != nil); err != nil {
+			log.Error("TLS files not reloaded; the old ones stay in force", "error", err)
+		} else {
+			log.Info("TLS files reloaded")
+		}
+	})
+	return credentials.NewTLS(&tls.Config{
+		GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return k.config.Load(), nil },
+	}), nil
+}
+
+func (k *keyring) load(files reading) error {
+	if files.err != nil {
+		return files.err
+	}
+	pair, err := tls.X509KeyPair(files.texts[0], files.texts[1])
+	if err != nil {
+		return fmt.Errorf("%s and %s: %w", files.paths[0], files.paths[1], err)
+	}
+	// A resumed session would skip the check against a new CA.
+	config := &tls.Config{Certificates: []tls.Certificate{pair}, SessionTicketsDisabled: true}
+	if len(files.texts) > 2 {
+		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
+		if !config.ClientCAs.AppendCertsFromPEM(files.texts[2]) {
+			return fmt.Errorf("%s: no certificate in PEM form", files.paths[2])
+		}
+	}
+	k.config.Store(config)
+	return nil
+}
