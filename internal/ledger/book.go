@@ -72,6 +72,7 @@ type Book struct {
 	draining, drainingAll bool
 	queue                 queue
 	counts                Counts
+	demand                demand
 	work
 }
 
@@ -286,6 +287,7 @@ func (b *Book) ask(wish waiter, now time.Duration) {
 		b.onJoin(&b.queue.levels[w.entry.Priority], now)
 	}
 	b.queue.add(w)
+	b.demand.change(w.entry.Priority, w.need)
 	b.dispatch(now)
 	switch {
 	case !w.entry.Waiting():
@@ -329,6 +331,7 @@ func (b *Book) charge(e *Entry, change Amount) {
 		b.holders--
 	}
 	e.held = e.held.Plus(change)
+	b.demand.change(e.Priority, change)
 	b.account.charge(change, e.Shadowed != nil)
 	e.tenant.charge(change, e.Shadowed != nil)
 	b.rate(e.tenant)
@@ -345,6 +348,8 @@ func (b *Book) shed(w *waiter, reason Reason) {
 	why := ShedError{reason, b.lacking(w)}
 	if reason == TooLarge {
 		why = ErrTooLarge
+	} else if p := w.entry.Priority; reason == QueueFull {
+		b.demand.refused[p] = b.demand.refused[p].Plus(w.need)
 	}
 	b.Refuse(w.entry, why)
 	b.decide(w, why)
@@ -352,6 +357,7 @@ func (b *Book) shed(w *waiter, reason Reason) {
 
 func (b *Book) decide(w *waiter, outcome error) {
 	b.queue.remove(w)
+	b.demand.change(w.entry.Priority, Amount{}.Minus(w.need))
 	if l := &b.queue.levels[w.entry.Priority]; w.lane != topUp && l.all.Len() == 0 {
 		l.emptied = b.now
 	}

@@ -22,7 +22,8 @@ type Pool struct {
 	// outside the lock, on some request's goroutine, and must not block.
 	OnShed func(Shed)
 
-	epoch time.Time
+	epoch     time.Time
+	shortages chan struct{}
 
 	mu   sync.Mutex
 	book *Book
@@ -35,7 +36,9 @@ type Reservation struct {
 }
 
 // NewPool makes an empty pool.
-func NewPool(s Settings) *Pool { return &Pool{epoch: time.Now(), book: NewBook(s)} }
+func NewPool(s Settings) *Pool {
+	return &Pool{epoch: time.Now(), shortages: make(chan struct{}, 1), book: NewBook(s)}
+}
 
 // Admit reserves a slot and the request's bytes, and waits for them if it must. The
 // error is a ShedError or, if ctx ended or the caller left first, context.Canceled.
@@ -130,6 +133,16 @@ func (p *Pool) Drain(all bool) {
 	p.unlock()
 }
 
+// Shortages has a value whenever a request has lacked room since it was last read.
+func (p *Pool) Shortages() <-chan struct{} { return p.shortages }
+
+// TakeDemand starts the peaks afresh, so it suits only one reader.
+func (p *Pool) TakeDemand() Demand {
+	p.lock()
+	defer p.unlock()
+	return p.book.TakeDemand()
+}
+
 // Utilization is the percentage in use of the fuller resource.
 func (p *Pool) Utilization() float64 {
 	p.lock()
@@ -146,6 +159,12 @@ func (p *Pool) Snapshot() Snapshot {
 
 func (r *Reservation) unlockAndAwait(ctx context.Context, now time.Duration) error {
 	p, e := r.pool, &r.entry
+	if e.Err != nil || e.Waiting() || e.Shadowed != nil {
+		select {
+		case p.shortages <- struct{}{}:
+		default:
+		}
+	}
 	if err := e.Err; !e.Waiting() || err != nil {
 		p.unlock()
 		return err

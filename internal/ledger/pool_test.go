@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"math/rand/v2"
+	"runtime"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -148,6 +149,7 @@ func TestCancelTimeoutAndReleaseRaceToZero(t *testing.T) {
 			for range each {
 				ctx, cancel := context.WithTimeout(t.Context(), time.Duration(random.IntN(60))*time.Microsecond)
 				if r, err := p.Admit(ctx, Request{Priority: Priorities[random.IntN(2)], Bytes: random.Int64N(70)}); err == nil {
+					runtime.Gosched() // so that others come while it is held
 					_ = r.Resize(ctx, random.Int64N(100))
 					r.Done()
 					r.Done()

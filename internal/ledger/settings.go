@@ -20,6 +20,11 @@ func (a Amount) Plus(b Amount) Amount { return Amount{a.Requests + b.Requests, a
 // Minus takes b from a.
 func (a Amount) Minus(b Amount) Amount { return Amount{a.Requests - b.Requests, a.Bytes - b.Bytes} }
 
+// Max is the larger of each.
+func (a Amount) Max(b Amount) Amount {
+	return Amount{max(a.Requests, b.Requests), max(a.Bytes, b.Bytes)}
+}
+
 // shareOf is the larger of a's two fractions of limit.
 func (a Amount) shareOf(limit Amount) float64 {
 	return max(float64(a.Requests)/float64(max(limit.Requests, 1)), float64(a.Bytes)/float64(max(limit.Bytes, 1)))

@@ -24,6 +24,14 @@ var (
 	cancelled  = describe("cancelled_total", "Waiters whose client left.", "pool", "priority")
 	revoked    = describe("revoked_total", "Requests refused after their admission, and so counted as both.", "pool", "priority")
 
+	fleetRequestsLimit = describe("fleet_requests_limit", "The whole fleet's limit on slots. requests_limit is this replica's share.", "pool")
+	fleetBytesLimit    = describe("fleet_bytes_limit", "The whole fleet's limit on bytes. bytes_limit is this replica's share.", "pool")
+	fleetReplicas      = describe("fleet_replicas", "The replicas that share the pool, as last heard.", "pool")
+	fleetLeaseAge      = describe("fleet_lease_age_seconds", "How long ago the share was last renewed.", "pool")
+	fleetFallback      = describe("fleet_fallback", "1 while the share is the fallback, for want of a lease.", "pool")
+	fleetCalls         = describe("fleet_store_calls_total", "Calls to the store.", "pool")
+	fleetErrors        = describe("fleet_store_errors_total", "Calls to the store that failed.", "pool")
+
 	wait   = describe("wait_seconds", "How long admitted requests waited.", "pool")
 	hold   = describe("hold_seconds", "How long reservations were held.", "pool")
 	weight = describe("weight_bytes", "The bytes that reservations held at their end.", "pool")
@@ -37,6 +45,15 @@ func (s sink) pool(p *pools.Status) {
 	s.gauge(requestsLimit, float64(p.Settings.Limit.Requests), name)
 	s.gauge(bytesLimit, float64(p.Settings.Limit.Bytes), name)
 	s.gauge(tenants, float64(p.Tenants), name)
+	if f := p.Fleet; f != nil {
+		s.gauge(fleetRequestsLimit, float64(f.Limit.Requests), name)
+		s.gauge(fleetBytesLimit, float64(f.Limit.Bytes), name)
+		s.gauge(fleetReplicas, float64(f.Replicas), name)
+		s.gauge(fleetLeaseAge, f.LeaseSeconds, name)
+		s.flag(fleetFallback, f.Fallback, name)
+		s.counter(fleetCalls, f.Calls, name)
+		s.counter(fleetErrors, f.Errors, name)
+	}
 	s.histogram(wait, &p.Wait, &ledger.TimeBounds, float64(time.Second), name)
 	s.histogram(hold, &p.Hold, &ledger.TimeBounds, float64(time.Second), name)
 	s.histogram(weight, &p.Weight, &ledger.SizeBounds, 1, name)

@@ -39,6 +39,9 @@ func (p *Policy) Warnings() (warnings []string) {
 		if len(shares) == 0 {
 			warnings = append(warnings, fmt.Sprintf("pool %s: no rule sends anything to it", pool.Name))
 		}
+		if pool.Shared && (pool.QueueSize == 0 || pool.QueueWait == 0) {
+			warnings = append(warnings, fmt.Sprintf("pool %s: with no queue, a request that does not fit this replica's share is shed before more can be leased", pool.Name))
+		}
 		if len(shares) < 2 || shares[0].Priority != ledger.Critical {
 			continue
 		}
@@ -61,6 +64,9 @@ func (p *Policy) Describe(w io.Writer) error {
 	for _, pool := range p.Pools {
 		fmt.Fprintf(&text, "pool %s: %d requests, %v, bodies up to %v, %d may wait for %v\n",
 			pool.Name, pool.Limit.Requests, Size(pool.Limit.Bytes), Size(pool.MaxBody), pool.QueueSize, pool.QueueWait)
+		if pool.Shared {
+			fmt.Fprintf(&text, "  the limits are for the whole fleet %s\n", p.Fleet.Name)
+		}
 		if pool.AdaptiveMin > 0 {
 			fmt.Fprintf(&text, "  the limit follows the service, down to %d requests\n", pool.AdaptiveMin)
 		}

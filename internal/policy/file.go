@@ -20,6 +20,15 @@ type file struct {
 	Pools    map[string]poolFile `yaml:"pools" jsonschema_description:"The limits, by pool. The pool named default always exists."`
 	Rules    []ruleFile          `yaml:"rules" jsonschema_description:"The first rule that matches decides."`
 	Reply    replyFile           `yaml:"reply" jsonschema_description:"What a shed request is told."`
+	Fleet    fleetFile           `yaml:"fleet" jsonschema_description:"Where replicas meet to divide the shared pools."`
+}
+
+type fleetFile struct {
+	URL          storeURL `yaml:"url" jsonschema_description:"Valkey or Redis, as valkey://host:6379, or valkeys:// for TLS."`
+	Name         text     `yaml:"name" jsonschema_description:"Replicas with the same name share their limits."`
+	PasswordFile text     `yaml:"password_file" jsonschema_description:"A file that holds the store's password."`
+	CAFile       text     `yaml:"ca_file" jsonschema_description:"The CA of the store's certificate, if the system does not trust it."`
+	Replicas     count    `yaml:"replicas" jsonschema_description:"How many replicas to assume when the store has never been reached."`
 }
 
 type priorityFile struct {
@@ -48,6 +57,7 @@ type poolFile struct {
 	MinUploadRate Size               `yaml:"min_upload_rate" jsonschema_description:"A second. A large body that is slower may lose its room; 0 turns that off."`
 	Linger        duration           `yaml:"linger" jsonschema_description:"The longest that an abandoned large body stays reserved; 0s turns that off."`
 	Adaptive      adaptiveFile       `yaml:"adaptive" jsonschema_description:"Moves the limit between min and requests, to follow the service."`
+	Shared        boolean            `yaml:"shared" jsonschema_description:"The limits are the whole fleet's, rather than each replica's."`
 }
 
 type adaptiveFile struct {
@@ -92,6 +102,7 @@ type replyFile struct {
 
 func (f *file) setDefaults() {
 	f.Priority.Default = priorityName(ledger.Normal)
+	f.Fleet = fleetFile{Name: "default", Replicas: 4}
 	f.Reply = replyFile{Status: http.StatusServiceUnavailable, GRPCStatus: grpcStatus(codes.Unavailable)}
 }
 

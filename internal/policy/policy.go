@@ -12,6 +12,8 @@ import (
 
 	"go.yaml.in/yaml/v4"
 	"google.golang.org/grpc/codes"
+
+	"plimsoll/internal/fleet"
 )
 
 // MaxFileSize is several times what a ConfigMap can hold.
@@ -24,6 +26,7 @@ type Policy struct {
 	Pools []*Pool
 	Reply Reply
 	Reads Reads
+	Fleet fleet.Config // with no URL if there is none
 	// Blank is true of a file that says nothing.
 	Blank bool
 
@@ -93,6 +96,7 @@ func Parse(name string, text []byte) (*Policy, error) {
 	p.setPriorities(r, f.Priority)
 	p.setTenants(r, f.Tenant)
 	p.setPools(r, &f)
+	p.setFleet(r, f.Fleet)
 	p.setRules(r, f.Rules)
 	p.markReached()
 	for _, pool := range p.Pools {

@@ -25,6 +25,7 @@ type Pool struct {
 	QueueSize  int
 	QueueWait  time.Duration
 	ShedEarly  bool
+	Shared     bool
 	Overtake   bool
 	Linger     time.Duration
 	// AdaptiveMin is the least that a moving limit may be, or 0 if it is fixed.
@@ -100,6 +101,7 @@ func (p *Policy) addPool(r *reader, name string, f poolFile, reply replyFile) {
 		QueueSize:     int(f.Queue.Size),
 		QueueWait:     time.Duration(f.Queue.Wait),
 		ShedEarly:     f.Queue.Order == adaptiveOrder || r.has(at+".adaptive") && !r.has(at+".queue.order"),
+		Shared:        bool(f.Shared),
 		Overtake:      bool(f.Queue.Overtake),
 		Linger:        time.Duration(f.Linger),
 		TenantMax:     int(f.TenantMax),

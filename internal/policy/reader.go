@@ -82,7 +82,7 @@ func (r *reader) failYAML(path string, err error) {
 		text := strings.TrimSpace(e.Message + " " + e.ContextMsg)
 		// Quoting the line shows up a tab or an odd space, which an editor would not.
 		if lines := bytes.SplitN(r.text, []byte("\n"), e.Mark.Line+1); path == "" && 0 < e.Mark.Line && e.Mark.Line <= len(lines) {
-			text += fmt.Sprintf(", at %+.60q", lines[e.Mark.Line-1])
+			text += fmt.Sprintf(", at %+.60q", redact(string(lines[e.Mark.Line-1])))
 		}
 		r.faults = append(r.faults, fault{max(e.Mark.Line, 1), path, text})
 	}
@@ -114,7 +114,7 @@ func (r *reader) read(n *yaml.Node, out reflect.Value, path string) {
 		r.failf(path, "needs a single value: %v", value.UnmarshalText(nil))
 	case isText:
 		if err := value.UnmarshalText([]byte(strings.TrimSpace(n.Value))); err != nil {
-			r.failf(path, "cannot be %.80q: %v", n.Value, err)
+			r.failf(path, "cannot be %.80q: %v", redact(n.Value), err)
 		}
 	case null:
 		r.blank[path] = true

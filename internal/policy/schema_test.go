@@ -62,7 +62,7 @@ func valueSchema(t reflect.Type) *jsonschema.Schema {
 		return &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Type: "string"}, {Type: "number"}, {Type: "boolean"}}}
 	case *urlPath:
 		return &jsonschema.Schema{Type: "string", Pattern: `^/[^?*]*$`}
-	case *pattern, *source, *method, *hostName:
+	case *storeURL, *pattern, *source, *method, *hostName:
 		return &jsonschema.Schema{Type: "string"}
 	}
 	if t.Kind() == reflect.Slice && valueSchema(t.Elem()) != nil {

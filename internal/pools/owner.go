@@ -5,30 +5,38 @@ import (
 	"time"
 
 	"plimsoll/internal/adaptive"
+	"plimsoll/internal/fleet"
 	"plimsoll/internal/ledger"
 	"plimsoll/internal/policy"
 )
 
 // owner is the one party that sets a pool's limit. A reload goes to it, not to the ledger.
 type owner interface {
-	// follow takes a pool's new policy, or reports false if that needs another kind of owner.
-	follow(*policy.Pool) bool
+	// follow takes a pool's new policy, or reports false if that needs another owner.
+	// The store is nil unless the pool is shared.
+	follow(*policy.Pool, *fleet.Store) bool
 	// stop makes way for the next owner.
 	stop()
 }
 
-func (p *pool) setPolicy(want *policy.Pool) {
-	p.policy = want
-	if p.owner != nil && p.owner.follow(want) {
+func (s *Set) setPolicyLocked(p *pool, want *policy.Pool) {
+	var store *fleet.Store
+	if p.policy = want; want.Shared {
+		store = s.store
+	}
+	if p.owner != nil && p.owner.follow(want, store) {
 		return
 	}
-	p.retire()
-	if want.AdaptiveMin > 0 {
+	switch p.retire(); {
+	case want.Shared:
+		member := fleet.Join(store, want.Name, p.ledger, termsOf(want), s.view.Load() != nil, s.log)
+		p.owner = fleetOwner{member, store, &s.leaving}
+	case want.AdaptiveMin > 0:
 		p.owner = newAdaptiveOwner(p.ledger, want)
-	} else {
+	default:
 		p.owner = fixedOwner{p.ledger}
 	}
-	p.owner.follow(want)
+	p.owner.follow(want, store)
 }
 
 // retire leaves the limit where it is.
@@ -41,8 +49,8 @@ func (p *pool) retire() {
 
 type fixedOwner struct{ ledger *ledger.Pool }
 
-func (o fixedOwner) follow(want *policy.Pool) bool {
-	if want.AdaptiveMin > 0 {
+func (o fixedOwner) follow(want *policy.Pool, _ *fleet.Store) bool {
+	if want.AdaptiveMin > 0 || want.Shared {
 		return false
 	}
 	o.ledger.Configure(want.Settings(want.Limit))
@@ -50,6 +58,28 @@ func (o fixedOwner) follow(want *policy.Pool) bool {
 }
 
 func (fixedOwner) stop() {}
+
+type fleetOwner struct {
+	*fleet.Member
+	store   *fleet.Store
+	leaving *sync.WaitGroup
+}
+
+func termsOf(p *policy.Pool) fleet.Terms {
+	return fleet.Terms{Settings: p.Settings(p.Limit), Thresholds: p.Thresholds}
+}
+
+func (o fleetOwner) follow(want *policy.Pool, store *fleet.Store) bool {
+	if store == o.store {
+		o.SetTerms(termsOf(want))
+	}
+	return store == o.store
+}
+
+func (o fleetOwner) stop() {
+	told := o.Leave()
+	o.leaving.Go(func() { <-told })
+}
 
 type adaptiveOwner struct {
 	ledger *ledger.Pool
@@ -65,7 +95,7 @@ func newAdaptiveOwner(l *ledger.Pool, want *policy.Pool) *adaptiveOwner {
 	return &adaptiveOwner{ledger: l, epoch: time.Now(), limiter: adaptive.New(want.AdaptiveMin, want.Limit.Requests)}
 }
 
-func (o *adaptiveOwner) follow(want *policy.Pool) bool {
+func (o *adaptiveOwner) follow(want *policy.Pool, _ *fleet.Store) bool {
 	if want.AdaptiveMin == 0 {
 		return false
 	}

@@ -2,24 +2,30 @@
 package pools
 
 import (
+	"log/slog"
 	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"plimsoll/internal/fleet"
 	"plimsoll/internal/ledger"
 	"plimsoll/internal/policy"
 )
 
 // Set is all of a server's pools.
 type Set struct {
-	view atomic.Pointer[View]
+	view    atomic.Pointer[View]
+	log     *slog.Logger
+	leaving sync.WaitGroup // shared pools that have yet to tell the store
 
 	mu sync.Mutex
 	// byName keeps a pool after the policy drops it. Its requests run out, and if
 	// its name comes back they still count.
 	byName  map[string]*pool
 	reloads Reloads
+	store   *fleet.Store
 }
 
 type pool struct {
@@ -38,6 +44,7 @@ type View struct {
 type Status struct {
 	Policy *policy.Pool
 	ledger.Snapshot
+	Fleet *fleet.Status // nil unless the pool is shared
 }
 
 // Reloads is how reloading has gone.
@@ -46,10 +53,15 @@ type Reloads struct {
 	Err          error // of the last, if it failed
 }
 
-// New makes the pools of a policy.
-func New(p *policy.Policy) *Set {
-	s := &Set{byName: map[string]*pool{}}
+// New makes the pools of a policy. It waits a moment for the first share of any that are shared.
+func New(p *policy.Policy, log *slog.Logger) *Set {
+	s := &Set{log: log, byName: map[string]*pool{}, store: &fleet.Store{Config: p.Fleet}}
 	s.applyLocked(p)
+	for _, live := range s.byName {
+		if o, ok := live.owner.(fleetOwner); ok {
+			<-o.Settled()
+		}
+	}
 	return s
 }
 
@@ -77,7 +89,14 @@ func (s *Set) Reloads() Reloads {
 	return s.reloads
 }
 
+// lastCalls is long enough for pools to leave a store that the policy no longer names.
+const lastCalls = 5 * time.Second
+
 func (s *Set) applyLocked(p *policy.Policy) {
+	if old := s.store; old.Config != p.Fleet {
+		s.store = &fleet.Store{Config: p.Fleet}
+		time.AfterFunc(lastCalls, old.Close)
+	}
 	v, dropped := &View{Policy: p}, maps.Clone(s.byName)
 	for _, want := range p.Pools {
 		live := s.byName[want.Name]
@@ -85,7 +104,7 @@ func (s *Set) applyLocked(p *policy.Policy) {
 			live = &pool{ledger: ledger.NewPool(ledger.Settings{})}
 			s.byName[want.Name] = live
 		}
-		live.setPolicy(want)
+		s.setPolicyLocked(live, want)
 		delete(dropped, want.Name)
 		v.ledgers = append(v.ledgers, live.ledger)
 	}
@@ -108,24 +127,34 @@ func (s *Set) Statuses() []Status {
 	v, dropped := s.View(), maps.Clone(s.byName)
 	all := make([]Status, 0, len(s.byName))
 	for _, p := range v.Policy.Pools {
-		all = append(all, Status{p, v.Ledger(p).Snapshot()})
+		all = append(all, s.byName[p.Name].status())
 		delete(dropped, p.Name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(dropped)) {
-		if snapshot := dropped[name].ledger.Snapshot(); snapshot.Used != (ledger.Amount{}) {
-			all = append(all, Status{dropped[name].policy, snapshot})
+		if status := dropped[name].status(); status.Used != (ledger.Amount{}) {
+			all = append(all, status)
 		}
 	}
 	return all
 }
 
-// Close ends the work that moves limits.
+func (p *pool) status() Status {
+	s := Status{Policy: p.policy, Snapshot: p.ledger.Snapshot()}
+	if o, ok := p.owner.(fleetOwner); ok {
+		s.Fleet = new(o.Status())
+	}
+	return s
+}
+
+// Close ends the work that moves limits, and hands shares back.
 func (s *Set) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, p := range s.byName {
 		p.retire()
 	}
+	s.leaving.Wait()
+	s.store.Close()
 }
 
 // Drain drains each ledger.
@@ -134,5 +163,8 @@ func (s *Set) Drain(all bool) {
 	defer s.mu.Unlock()
 	for _, p := range s.byName {
 		p.ledger.Drain(all)
+		if o, ok := p.owner.(fleetOwner); ok {
+			o.Drain()
+		}
 	}
 }

@@ -64,7 +64,7 @@ type bench struct {
 func inBubble(t *testing.T, policyText string, test func(*testing.T, *bench)) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithCancel(peer.NewContext(t.Context(), &peer.Peer{Addr: &link{}}))
-		b := &bench{New(pools.New(mustParse(t, policyText)), slog.New(slog.DiscardHandler)), t, ctx}
+		b := &bench{New(pools.New(mustParse(t, policyText), nil), slog.New(slog.DiscardHandler)), t, ctx}
 		test(t, b)
 		b.pools.Close()
 		cancel()

@@ -21,7 +21,7 @@ func startPools(ctx context.Context, o Options, log *slog.Logger) (*pools.Set, e
 	if err != nil {
 		return nil, err
 	}
-	set := pools.New(p)
+	set := pools.New(p, log)
 	logPolicy(log, p)
 	if o.Policy != "" {
 		file.watch(ctx, func(changed reading) { o.reload(set, changed, log) })
