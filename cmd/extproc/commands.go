@@ -16,7 +16,7 @@ type policyFlag struct {
 }
 
 type adminFlag struct {
-	Admin string `default:"127.0.0.1:9090" help:"The address of the probes and metrics."`
+	Admin string `default:"127.0.0.1:9090" help:"The address of the status page, probes and metrics."`
 }
 
 type validateCommand struct {

@@ -14,6 +14,7 @@ type cli struct {
 	Validate    validateCommand    `cmd:"" help:"Print a policy's errors, or its effective limits."`
 	Explain     explainCommand     `cmd:"" help:"Say what a policy makes of a request, given as to curl."`
 	Generate    generateCommand    `cmd:"" help:"Print configuration that suits a policy."`
+	Advise      adviseCommand      `cmd:"" help:"Print a policy whose limits suit the traffic that a running server has seen."`
 	Healthcheck healthcheckCommand `cmd:"" help:"Succeed if a running server is ready."`
 	Version     versionCommand     `cmd:"" help:"Print the version."`
 }

@@ -20,6 +20,8 @@ type serveCommand struct {
 	TLSCert      string        `name:"tls-cert" placeholder:"FILE" help:"Serve gRPC over TLS with this certificate."`
 	TLSKey       string        `name:"tls-key" placeholder:"FILE" help:"The certificate's key."`
 	TLSCA        string        `name:"tls-ca" placeholder:"FILE" help:"Require a client certificate from this CA."`
+	LogFormat    string        `enum:"text,json" default:"text" help:"The form of the log: text or json."`
+	Pprof        bool          `help:"Serve Go's profiles on the admin port, at /debug/pprof/."`
 }
 
 // Validate is called by the parser, so that these count as wrong usage.
@@ -35,9 +37,13 @@ func (c *serveCommand) Validate() error {
 
 func (c *serveCommand) Run(ctx context.Context) error {
 	server.TuneRuntime()
+	var log slog.Handler = slog.NewTextHandler(os.Stderr, nil)
+	if c.LogFormat == "json" {
+		log = slog.NewJSONHandler(os.Stderr, nil)
+	}
 	return server.Run(ctx, server.Options{
 		Policy: c.Policy, Listen: c.Listen, Admin: c.Admin, MaxWait: c.MaxWait,
 		DrainDelay: min(c.DrainDelay, c.DrainTimeout), DrainTimeout: c.DrainTimeout,
-		TLSCert: c.TLSCert, TLSKey: c.TLSKey, TLSCA: c.TLSCA, Version: version(),
-	}, slog.New(slog.NewTextHandler(os.Stderr, nil)))
+		TLSCert: c.TLSCert, TLSKey: c.TLSKey, TLSCA: c.TLSCA, Profiling: c.Pprof, Version: version(),
+	}, slog.New(log))
 }

@@ -15,6 +15,8 @@ type Request struct {
 	Oversized bool
 	// Deadline, if not 0, is how long from its arrival the request may wait at all.
 	Deadline time.Duration
+	// Rule and Path only describe the request, for OnShed.
+	Rule, Path string
 	// Caller, if set, is told when the request has to wait.
 	Caller Caller
 }
@@ -72,6 +74,8 @@ type Book struct {
 	draining, drainingAll bool
 	queue                 queue
 	counts                Counts
+	peak                  Amount // since it was last taken
+	observed              Observed
 	demand                demand
 	work
 }
@@ -235,7 +239,9 @@ func (b *Book) Refuse(e *Entry, why ShedError) (enforced bool) {
 			b.rate(e.tenant)
 		}
 	}
-	b.Sheds = append(b.Sheds, Shed{why, e.Priority, b.Utilization(), shadow})
+	about := e.Request
+	about.Caller = nil // so that whoever keeps a Shed does not keep the stream
+	b.Sheds = append(b.Sheds, Shed{why, about, b.used, b.settings.Limit, b.Utilization(), shadow})
 	return !shadow
 }
 
@@ -259,7 +265,7 @@ func (b *Book) Utilization() float64 { return 100 * b.used.shareOf(b.settings.Li
 // Snapshot copies the state.
 func (b *Book) Snapshot(now time.Duration) Snapshot {
 	b.park(now)
-	return Snapshot{Settings: b.settings, Used: b.used, Queued: b.queue.length, Tenants: len(b.tenants), Parked: b.parked, Cohorts: b.cohorts, Counts: b.counts}
+	return Snapshot{Settings: b.settings, Used: b.used, Queued: b.queue.length, Tenants: len(b.tenants), Parked: b.parked, Cohorts: b.cohorts, Observed: b.observed, Counts: b.counts}
 }
 
 func (b *Book) clamp(bytes int64) int64 {
@@ -287,7 +293,7 @@ func (b *Book) ask(wish waiter, now time.Duration) {
 		b.onJoin(&b.queue.levels[w.entry.Priority], now)
 	}
 	b.queue.add(w)
-	b.demand.change(w.entry.Priority, w.need)
+	b.changeDemand(w.entry.Priority, w.need)
 	b.dispatch(now)
 	switch {
 	case !w.entry.Waiting():
@@ -331,8 +337,9 @@ func (b *Book) charge(e *Entry, change Amount) {
 		b.holders--
 	}
 	e.held = e.held.Plus(change)
-	b.demand.change(e.Priority, change)
 	b.account.charge(change, e.Shadowed != nil)
+	b.peak = b.peak.Max(b.used)
+	b.changeDemand(e.Priority, change)
 	e.tenant.charge(change, e.Shadowed != nil)
 	b.rate(e.tenant)
 	if freed := e.overtook - e.held.Bytes; freed > 0 {
@@ -357,7 +364,7 @@ func (b *Book) shed(w *waiter, reason Reason) {
 
 func (b *Book) decide(w *waiter, outcome error) {
 	b.queue.remove(w)
-	b.demand.change(w.entry.Priority, Amount{}.Minus(w.need))
+	b.changeDemand(w.entry.Priority, Amount{}.Minus(w.need))
 	if l := &b.queue.levels[w.entry.Priority]; w.lane != topUp && l.all.Len() == 0 {
 		l.emptied = b.now
 	}

@@ -14,10 +14,14 @@ type Demand struct {
 
 // demand keeps the running figures for Demand.
 type demand struct {
+	total                Amount
 	asked, peak, refused [NumPriorities]Amount
 }
 
-func (d *demand) change(p Priority, by Amount) {
+func (b *Book) changeDemand(p Priority, by Amount) {
+	d := &b.demand
+	d.total = d.total.Plus(by)
+	b.observed.Peak = b.observed.Peak.Max(d.total)
 	d.asked[p] = d.asked[p].Plus(by)
 	d.peak[p] = d.peak[p].Max(d.asked[p])
 }

@@ -143,6 +143,20 @@ func (p *Pool) TakeDemand() Demand {
 	return p.book.TakeDemand()
 }
 
+// TakePeak returns the most that was held at once since its last call.
+func (p *Pool) TakePeak() Amount {
+	p.lock()
+	defer p.unlock()
+	return p.book.TakePeak()
+}
+
+// Heaviest lists up to n named tenants. It looks at every one, so it is not for a request's path.
+func (p *Pool) Heaviest(n int) []TenantUse {
+	p.lock()
+	defer p.unlock()
+	return p.book.Heaviest(n)
+}
+
 // Utilization is the percentage in use of the fuller resource.
 func (p *Pool) Utilization() float64 {
 	p.lock()

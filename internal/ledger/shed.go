@@ -49,7 +49,8 @@ func IsLoadShed(err error) bool { return errors.Is(err, ErrLoadShed) }
 // Shed describes one refusal to the OnShed hook.
 type Shed struct {
 	ShedError
-	Priority    Priority
+	Request
+	Used, Limit Amount
 	Utilization float64 // percent, of the fuller resource
 	Shadow      bool    // it was let in all the same
 }

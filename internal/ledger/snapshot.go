@@ -10,6 +10,7 @@ type Snapshot struct {
 	Tenants  int   // named ones with work in flight or waiting
 	Parked   int64 // slots of slow uploads and long streams, while cohorts are measured
 	Cohorts  [NumCohorts]Cohort
+	Observed Observed
 	Counts
 }
 
@@ -75,4 +76,9 @@ func (r *Refusals) Sum(resource Resource) (n uint64) {
 		}
 	}
 	return n
+}
+
+// Refused counts every refusal, and every one that shadow mode spared.
+func (c *Counts) Refused() uint64 {
+	return c.Shed.Sum(Requests) + c.Shed.Sum(Bytes) + c.Shadowed.Sum(Requests) + c.Shadowed.Sum(Bytes)
 }

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"container/list"
 	"math"
 	"time"
@@ -142,9 +143,10 @@ func (w *work) cohort(label uint32) *Cohort {
 }
 
 func (b *Book) startWork(e *Entry, now time.Duration) {
-	e.since, e.delivered = now, now
+	e.since, e.delivered, e.load = now, now, b.used.Requests-b.parked
+	b.observed.First, b.observed.Last = cmp.Or(b.observed.First, now), now
 	if c := b.cohort(b.settings.Cohort); c != nil {
-		e.cohort, e.load = c.Label, b.used.Requests-b.parked
+		e.cohort = c.Label
 		c.Started++
 		c.Load += e.load
 	}
@@ -153,6 +155,7 @@ func (b *Book) startWork(e *Entry, now time.Duration) {
 func (b *Book) endWork(e *Entry, now time.Duration) {
 	b.unpark(e)
 	hold := now - e.since
+	b.observed.noteEnd(e, hold)
 	if e.outcome != failed {
 		b.pace.note(hold, 2*b.settings.QueueWait)
 	}

@@ -27,6 +27,8 @@ type Policy struct {
 	Reply Reply
 	Reads Reads
 	Fleet fleet.Config // with no URL if there is none
+	// Text is the file as it was written.
+	Text string
 	// Blank is true of a file that says nothing.
 	Blank bool
 
@@ -90,6 +92,7 @@ func Parse(name string, text []byte) (*Policy, error) {
 	p := &Policy{
 		Shadow:      f.Mode == shadowMode,
 		Reply:       Reply{int(f.Reply.Status), codes.Code(f.Reply.GRPCStatus), time.Duration(f.Reply.Jitter)},
+		Text:        string(text),
 		Blank:       root == nil,
 		headerNames: map[string]string{},
 	}

@@ -158,6 +158,15 @@ func (r *Request) only(name string) (value string, ok bool) {
 	return value, ok
 }
 
+// ShownPath is the start of the path, without the query.
+func (r *Request) ShownPath() string {
+	const most = 120
+	if path := cutQuery(r.Path); len(r.Path) > most {
+		return strings.Clone(path[:min(len(path), most)]) // lets go of the rest
+	}
+	return cutQuery(r.Path)
+}
+
 // SpeaksGRPC reports whether the client reads a gRPC status rather than an HTTP one.
 func (r *Request) SpeaksGRPC() bool { return strings.HasPrefix(r.ContentType, "application/grpc") }
 

@@ -3,6 +3,7 @@ package policy
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
 
 	"plimsoll/internal/body"
 	"plimsoll/internal/ledger"
@@ -48,4 +49,11 @@ func (p *Policy) ShowTenant(name string) string {
 	}
 	sum := sha256.Sum256([]byte(name))
 	return hex.EncodeToString(sum[:4])
+}
+
+// MayHoldSecrets reports that the policy's text names tenants that are not to be revealed, or header values.
+func (p *Policy) MayHoldSecrets() bool {
+	return len(p.tenant.weights) > 0 && !p.tenant.reveal || slices.ContainsFunc(p.rules, func(r *Rule) bool {
+		return slices.ContainsFunc(r.match.headers, func(h headerMatch) bool { return len(h.values) > 0 })
+	})
 }

@@ -32,6 +32,7 @@ type pool struct {
 	policy *policy.Pool // the latest that had this name
 	ledger *ledger.Pool
 	owner  owner // nil once the policy has dropped it
+	history
 }
 
 // View is a policy with its pools. A request uses one view from start to end.
@@ -49,6 +50,7 @@ type Status struct {
 
 // Reloads is how reloading has gone.
 type Reloads struct {
+	Loaded       time.Time // the policy in force
 	Done, Failed uint64
 	Err          error // of the last, if it failed
 }
@@ -102,6 +104,7 @@ func (s *Set) applyLocked(p *policy.Policy) {
 		live := s.byName[want.Name]
 		if live == nil {
 			live = &pool{ledger: ledger.NewPool(ledger.Settings{})}
+			live.ledger.OnShed = live.onShed
 			s.byName[want.Name] = live
 		}
 		s.setPolicyLocked(live, want)
@@ -109,6 +112,7 @@ func (s *Set) applyLocked(p *policy.Policy) {
 		v.ledgers = append(v.ledgers, live.ledger)
 	}
 	s.view.Store(v)
+	s.reloads.Loaded = time.Now()
 	for _, gone := range dropped {
 		gone.retire()
 	}
@@ -124,18 +128,25 @@ func (v *View) Ledger(p *policy.Pool) *ledger.Pool { return v.ledgers[p.Index] }
 func (s *Set) Statuses() []Status {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	v, dropped := s.View(), maps.Clone(s.byName)
 	all := make([]Status, 0, len(s.byName))
-	for _, p := range v.Policy.Pools {
-		all = append(all, s.byName[p.Name].status())
+	for _, p := range s.shownLocked() {
+		all = append(all, p.status())
+	}
+	return all
+}
+
+func (s *Set) shownLocked() (shown []*pool) {
+	dropped := maps.Clone(s.byName)
+	for _, p := range s.View().Policy.Pools {
+		shown = append(shown, s.byName[p.Name])
 		delete(dropped, p.Name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(dropped)) {
-		if status := dropped[name].status(); status.Used != (ledger.Amount{}) {
-			all = append(all, status)
+		if dropped[name].ledger.Utilization() > 0 {
+			shown = append(shown, dropped[name])
 		}
 	}
-	return all
+	return shown
 }
 
 func (p *pool) status() Status {

@@ -124,7 +124,7 @@ func (s *stream) onRequestHeaders(m *message) state {
 	var err error
 	s.reservation, err = s.view.Ledger(s.pool).Admit(s.envoy.Context(), ledger.Request{
 		Priority: s.priority, Tenant: class.Tenant, Bytes: class.Body.Weight(), Oversized: class.Body.Oversized(),
-		Deadline: req.Deadline, Caller: s,
+		Deadline: req.Deadline, Rule: s.rule, Path: req.ShownPath(), Caller: s,
 	})
 	if s.noteWait(err, req.Deadline != 0); err != nil {
 		return s.failed(err)

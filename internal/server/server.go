@@ -30,6 +30,7 @@ type Options struct {
 	MaxWait                  time.Duration
 	DrainDelay, DrainTimeout time.Duration
 	TLSCert, TLSKey, TLSCA   string
+	Profiling                bool
 	Version                  string
 }
 
@@ -56,6 +57,7 @@ func Run(ctx context.Context, o Options, log *slog.Logger) error {
 		return err
 	}
 	defer set.Close()
+	go set.Record(ctx)
 	s := &server{log: log, pools: set, processor: processor.New(set, log), health: health.NewServer()}
 	s.processor.FixedTimer = o.MaxWait > 0
 	options := transportOptions()
@@ -82,6 +84,7 @@ func Run(ctx context.Context, o Options, log *slog.Logger) error {
 	adminServer := admin.NewServer(admin.Sources{
 		Ready:   func() bool { return !s.draining.Load() },
 		Metrics: metrics.Handler(metrics.Sources{Pools: set, Processor: s.processor, TLSFailed: s.keys.failed.Load, Version: o.Version}),
+		Pools:   set, Processor: s.processor, Version: o.Version, Profiling: o.Profiling,
 	})
 	defer adminServer.Close()
 

@@ -1,0 +1,158 @@
+package pools
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"plimsoll/internal/ledger"
+)
+
+const (
+	historySeconds = 15 * 60
+	summarySeconds = 5
+	// shedsKept is for each priority, so that a flood of one does not hide the others.
+	shedsKept   = 4
+	tenantsKept = 5
+)
+
+// Second is one second of a pool. Its fields are narrow because there are so many.
+type Second struct {
+	Admitted, Shed uint32 // in shadow mode, what would not have been admitted at once counts as both
+	Peak, Limit    uint32 // slots
+}
+
+// Shed is a refusal and its time.
+type Shed struct {
+	ledger.Shed
+	At time.Time
+}
+
+// Detail is all that the status page shows of a pool.
+type Detail struct {
+	Status
+	History []Second // the oldest first
+	Sheds   []Shed   // the newest first
+	Tenants []ledger.TenantUse
+}
+
+// history is a pool's recent past.
+type history struct {
+	// These are guarded by the Set's lock.
+	seconds        []Second
+	admitted, shed uint64
+	logged         ledger.Refusals
+
+	mu    sync.Mutex
+	sheds [ledger.NumPriorities][shedsKept]Shed
+	next  [ledger.NumPriorities]int
+}
+
+func (h *history) onShed(s ledger.Shed) {
+	now := time.Now()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.sheds[s.Priority][h.next[s.Priority]] = Shed{s, now}
+	h.next[s.Priority] = (h.next[s.Priority] + 1) % shedsKept
+}
+
+func (h *history) recentSheds() (recent []Shed) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for p := range h.sheds {
+		for _, s := range h.sheds[p] {
+			if time.Since(s.At) < historySeconds*time.Second {
+				recent = append(recent, s)
+			}
+		}
+	}
+	slices.SortFunc(recent, func(a, b Shed) int { return b.At.Compare(a.At) })
+	return recent
+}
+
+// Details is Statuses with each pool's recent past.
+func (s *Set) Details() (all []Detail) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, p := range s.shownLocked() {
+		all = append(all, Detail{p.status(), slices.Clone(p.seconds), p.recentSheds(), p.ledger.Heaviest(tenantsKept)})
+	}
+	return all
+}
+
+// Record keeps the pools' histories, and logs a summary of any shedding, until ctx ends.
+func (s *Set) Record(ctx context.Context) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for tick := 1; ; tick++ {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		s.mu.Lock()
+		var summaries [][]slog.Attr
+		for _, p := range s.shownLocked() {
+			snapshot := p.ledger.Snapshot()
+			p.record(&snapshot)
+			if tick%summarySeconds == 0 {
+				summaries = append(summaries, p.summary(&snapshot))
+			}
+		}
+		s.mu.Unlock()
+		// A log that blocks must not hold the lock.
+		for _, summary := range summaries {
+			if summary != nil {
+				s.log.LogAttrs(ctx, slog.LevelWarn, "shedding", summary...)
+			}
+		}
+	}
+}
+
+func (p *pool) record(now *ledger.Snapshot) {
+	admitted, shed := now.Wait.Count(), now.Refused()
+	p.seconds = append(p.seconds[max(len(p.seconds)-historySeconds+1, 0):], Second{
+		Admitted: uint32(admitted - p.admitted), Shed: uint32(shed - p.shed),
+		Peak: uint32(p.ledger.TakePeak().Requests), Limit: uint32(now.Settings.Limit.Requests),
+	})
+	p.admitted, p.shed = admitted, shed
+}
+
+// summary is nil if nothing has been shed since the last.
+func (p *pool) summary(now *ledger.Snapshot) []slog.Attr {
+	var byPriority [ledger.NumPriorities]uint64
+	var byReason [ledger.NumReasons]uint64
+	for priority := range p.logged {
+		for reason := range p.logged[priority] {
+			for resource, before := range p.logged[priority][reason] {
+				total := now.Shed[priority][reason][resource] + now.Shadowed[priority][reason][resource]
+				byPriority[priority] += total - before
+				byReason[reason] += total - before
+				p.logged[priority][reason][resource] = total
+			}
+		}
+	}
+	priorities, reasons := nonZero[ledger.Priority](byPriority[:]), nonZero[ledger.Reason](byReason[:])
+	if priorities == nil {
+		return nil
+	}
+	return []slog.Attr{
+		slog.String("pool", p.policy.Name), slog.Bool("shadow", now.Settings.Shadow), slog.Int("seconds", summarySeconds),
+		slog.GroupAttrs("priority", priorities...), slog.GroupAttrs("reason", reasons...),
+		slog.Int64("in_flight", now.Used.Requests), slog.Int64("limit", now.Settings.Limit.Requests), slog.Int("queued", now.Queued),
+	}
+}
+
+func nonZero[Name interface {
+	~uint8
+	String() string
+}](counts []uint64) (attrs []slog.Attr) {
+	for i, n := range counts {
+		if n > 0 {
+			attrs = append(attrs, slog.Uint64(Name(i).String(), n))
+		}
+	}
+	return attrs
+}
