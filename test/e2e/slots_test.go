@@ -9,20 +9,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"plimsoll/test/rig"
+	"plimsoll/test/scenario"
 )
 
 func slotIsHeldUntilTheLastByte(t *testing.T, s *stack) {
-	beforeHeaders := s.hold(1, request{})
-	s.requireFull()
-	s.finish(beforeHeaders)
+	scenario.Local(t, s.Envoy, s.Service).SlotIsHeldUntilTheLastByte()
 	s.awaitEmpty()
-
-	midBody := s.holdMidBody(request{})
-	s.requireFull()
-	s.finish(midBody)
-	s.awaitEmpty()
-
-	s.requireServed(s.do(request{}))
 	assert.Equal(t, 1, s.Service.Peak().Requests)
 }
 
