@@ -1,7 +1,12 @@
 # Further flags for `go test`, such as -race or -run.
 TESTFLAGS ?=
+PACKAGES ?= ./...
 
-.PHONY: build test lint demo run bench
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unknown)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST ?= dist
+
+.PHONY: build test test-istio test-kind lint demo run bench dist
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/extproc ./cmd/extproc
@@ -9,11 +14,21 @@ build:
 # The end-to-end tests mostly wait, so many more than one a core run at once.
 # They build the program themselves, which Go's test cache cannot see.
 test:
-	go test -count=1 -parallel=24 $(TESTFLAGS) ./...
+	go test -count=1 -parallel=24 $(TESTFLAGS) $(PACKAGES)
+
+# Istio's own translation. Its module is no tagged release, so CI does without it. Needs helm and kubectl.
+test-istio:
+	go build -C test/istio -o ../../bin/istio .
+	CI=true go test -count=1 -tags=istio -run=Istio $(TESTFLAGS) ./test/deploy
+
+# A real cluster. Needs Docker, helm and kubectl.
+test-kind:
+	go build -C tools/kind -o ../../bin/kind sigs.k8s.io/kind
+	CI=true go test -count=1 -tags=kind -timeout=30m -v $(TESTFLAGS) ./test/kind
 
 lint:
-	go vet ./...
-	go tool -modfile=tools/lint/go.mod golangci-lint run ./...
+	go vet -tags=istio,kind ./...
+	go tool -modfile=tools/lint/go.mod golangci-lint run --build-tags=istio,kind ./...
 
 demo:
 	go run ./test/demo
@@ -25,3 +40,6 @@ run:
 
 bench:
 	go run ./test/bench
+
+dist:
+	tools/dist "$(VERSION)" "$(DIST)" $(PLATFORMS)

@@ -1,0 +1,98 @@
+# Written by `extproc generate istio`. Istio drops a misspelt field in silence, so
+# after a change, run `extproc check` on it.
+#
+# Callers in the mesh retry gRPC's UNAVAILABLE, and count a 503 toward ejecting this
+# host. To avoid both, put this in the policy:
+#
+#   reply: {status: 429, grpc_status: RESOURCE_EXHAUSTED}
+apiVersion: networking.istio.io/v1alpha3
+kind: EnvoyFilter
+metadata:
+  name: plimsoll-sidecar
+spec:
+  workloadSelector:
+    labels:
+      plimsoll: sidecar
+  configPatches:
+    - applyTo: CLUSTER
+      match:
+        context: SIDECAR_INBOUND
+      patch:
+        operation: ADD
+        value:
+          name: plimsoll-sidecar
+          connect_timeout: 1s
+          # Each request in flight holds a stream. Past a breaker, 1,024 by default,
+          # requests would get no verdict.
+          circuit_breakers:
+            thresholds:
+              - {max_connections: 1000000000, max_pending_requests: 1000000000, max_requests: 1000000000}
+          typed_extension_protocol_options:
+            envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+              "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+              explicit_http_config:
+                http2_protocol_options:
+                  # Newer releases would open another connection for every 1,024 streams.
+                  max_concurrent_streams: 1000000
+                  # Notices a server that has frozen or vanished.
+                  connection_keepalive: {interval: 10s, timeout: 5s}
+          load_assignment:
+            cluster_name: plimsoll-sidecar
+            endpoints:
+              - lb_endpoints:
+                  - endpoint:
+                      address:
+                        socket_address: {address: 127.0.0.1, port_value: 9002}
+    # Just before the router is after authentication, so strangers take no room.
+    - applyTo: HTTP_FILTER
+      match:
+        context: SIDECAR_INBOUND
+        listener:
+          filterChain:
+            filter:
+              name: envoy.filters.network.http_connection_manager
+              subFilter:
+                name: envoy.filters.http.router
+      patch:
+        operation: INSERT_BEFORE
+        value:
+          # Not the standard name, which Istio uses for inference pools.
+          name: plimsoll-sidecar
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+            grpc_service:
+              envoy_grpc:
+                cluster_name: plimsoll-sidecar
+            # Failing closed would turn a crash of Plimsoll into a failure of
+            # every request in flight.
+            failure_mode_allow: true
+            # The end of the stream is the release. Waiting for trailers keeps it
+            # open to the response's last byte, and costs no message.
+            processing_mode:
+              request_header_mode: SEND
+              response_header_mode: SKIP
+              response_trailer_mode: SEND
+            # A request that outwaits this timer gets no verdict, so it is well
+            # above queue.wait and Plimsoll may extend it.
+            message_timeout: 10s
+            max_message_timeout: 3600s
+            # Cookies and credentials stay out. Add any header that the policy names.
+            forward_rules:
+              allowed_headers:
+                patterns:
+                  - exact: ":authority"
+                  - exact: ":method"
+                  - exact: ":path"
+                  - exact: ":status"
+                  - exact: content-length
+                  - exact: content-type
+                  - exact: upgrade
+                  - exact: grpc-timeout
+                  - exact: x-envoy-expected-rq-timeout-ms
+            # Lets Plimsoll ask to count a body of undeclared length.
+            allow_mode_override: true
+            # Says why a request was shed, or would have been, for the access log.
+            metadata_options:
+              receiving_namespaces:
+                untyped:
+                  - plimsoll

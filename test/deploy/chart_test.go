@@ -1,0 +1,141 @@
+package deploy
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"plimsoll/test/rig"
+)
+
+func (p proxy) assertGenerated(t *testing.T, manifests string, flags ...string) {
+	t.Helper()
+	policy := file(t, mountedPolicy(t, manifests))
+	generated := extproc(t, slices.Concat([]string{"generate"}, p.generate, flags, []string{"--policy", policy})...)
+	want, got := resource(t, generated, p.kind), resource(t, manifests, p.kind)
+	assert.Equal(t, want["apiVersion"], got["apiVersion"])
+	assert.Equal(t, format(t, want["spec"]), format(t, got["spec"]))
+}
+
+func TestChartAttachesWhatGeneratePrints(t *testing.T) {
+	t.Parallel()
+	for _, p := range proxies {
+		for name, policy := range policies(t) {
+			t.Run(p.kind+"/"+name, func(t *testing.T) { p.assertGenerated(t, p.chart(t, policy)) })
+		}
+		t.Run(p.kind+"/fail closed", func(t *testing.T) {
+			p.assertGenerated(t, p.chart(t, "{}", "failClosed=true"), "--fail-closed")
+		})
+	}
+}
+
+func podSpec(t *testing.T, manifests string) any {
+	t.Helper()
+	return at(resource(t, manifests, "Deployment"), "spec", "template", "spec")
+}
+
+// serve runs a container's arguments with the mounted policy, on loopback.
+func serve(t *testing.T, manifests string, container any) *rig.Server {
+	t.Helper()
+	flags := slices.DeleteFunc(texts(at(container, "args"))[1:], func(arg string) bool {
+		name, _, _ := strings.Cut(arg, "=")
+		return name == "--listen" || name == "--admin" || name == "--policy"
+	})
+	server, err := rig.StartServer(rig.ServerOptions{Policy: mountedPolicy(t, manifests), Flags: flags})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, server.Stop()) })
+	for _, probe := range []string{"startupProbe", "readinessProbe", "livenessProbe"} {
+		if path, ok := at(container, probe, "httpGet", "path").(string); ok {
+			require.NoError(t, server.AwaitReady(server.Admin, path))
+		}
+	}
+	return server
+}
+
+func serveChart(t *testing.T, manifests string) *rig.Server {
+	t.Helper()
+	return serve(t, manifests, at(podSpec(t, manifests), "containers", 0))
+}
+
+func inShadow(t *testing.T, server *rig.Server) bool {
+	t.Helper()
+	value, err := server.Metric("plimsoll_shadow_mode")
+	require.NoError(t, err)
+	return value == 1
+}
+
+func TestChartIsInShadowModeUntilGivenLimits(t *testing.T) {
+	t.Parallel()
+	for policy, want := range map[string]bool{
+		"{}":                                              true,
+		"pools: {default: {queue: {size: 4}}}":            true,
+		"pools: {default: {requests: 4}}":                 false,
+		"pools: {uploads: {bytes: 1GiB}}":                 false,
+		"pools: {default: {adaptive: {}}}":                false,
+		"{mode: enforce}":                                 false,
+		"{mode: shadow, pools: {default: {requests: 4}}}": true,
+	} {
+		assert.Equal(t, want, inShadow(t, serveChart(t, istio.chart(t, policy))), policy)
+	}
+}
+
+func TestWaitThatEnvoyGatewayWouldCutIsRefused(t *testing.T) {
+	t.Parallel()
+	server := serveChart(t, envoyGateway.chart(t, "pools: {default: {queue: {wait: 30.5s}}}"))
+	require.NoError(t, server.ReplacePolicy("pools: {default: {queue: {wait: 31s}}}"))
+	require.NoError(t, rig.Poll(func() error {
+		if !strings.Contains(server.Log(), "--max-wait is 30.5s") {
+			return assert.AnError
+		}
+		return nil
+	}))
+}
+
+func TestNewLimitsRestartNoPod(t *testing.T) {
+	t.Parallel()
+	for _, p := range proxies {
+		assert.Equal(t, resource(t, p.chart(t, "{}"), "Deployment"), resource(t, p.chart(t, read(t, "envoy/policy.yaml")), "Deployment"))
+	}
+}
+
+func TestPodOutlivesItsDrain(t *testing.T) {
+	t.Parallel()
+	pod := podSpec(t, istio.chart(t, "{}", "drain.timeoutSeconds=300"))
+	assert.Contains(t, at(pod, "containers", 0, "args"), "--drain-timeout=300s")
+	assert.Greater(t, at(pod, "terminationGracePeriodSeconds"), 300)
+}
+
+func TestOnlyTheProxyMayReachGRPC(t *testing.T) {
+	t.Parallel()
+	for manifests, proxyPods := range map[string]string{
+		istio.chart(t, "{}", "istio.selector.app=edge"): "podSelector: {matchLabels: {app: edge}}",
+		envoyGateway.chart(t, "{}"): `{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: envoy-gateway-system}},
+			podSelector: {matchLabels: {gateway.envoyproxy.io/owning-gateway-name: edge, gateway.envoyproxy.io/owning-gateway-namespace: shop}}}`,
+	} {
+		spec := resource(t, manifests, "NetworkPolicy")["spec"]
+		assert.Equal(t, at(resource(t, manifests, "Deployment"), "spec", "selector"), at(spec, "podSelector"))
+		assert.Equal(t, []any{
+			object{"ports": []any{object{"port": 9002}}, "from": []any{parse(t, proxyPods)[0]}},
+			object{"ports": []any{object{"port": 9090}}, "from": []any{}},
+		}, at(spec, "ingress"))
+	}
+}
+
+func TestWrongValuesAreRefused(t *testing.T) {
+	t.Parallel()
+	for value, want := range map[string]string{
+		"replica=3":              "replica",
+		"replicas=0":             "replicas",
+		"proxy=nginx":            "envoy-gateway",
+		"proxy=envoy-gateway":    "set envoyGateway.gateway",
+		"drain.delaySeconds=600": "drain.timeoutSeconds",
+	} {
+		_, err := rig.Output("", tool(t, "helm"), "template", root+"/deploy/chart", "--set", value)
+		require.Error(t, err, value)
+		_, printed, _ := strings.Cut(err.Error(), "\n")
+		assert.Contains(t, printed, want, value)
+	}
+}

@@ -1,0 +1,34 @@
+package deploy
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestArchiveWorksAwayFromTheCheckout(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	run(t, "", "make", "-C", root, "dist", "VERSION=v1.2.3", "DIST="+dir, "PLATFORMS="+runtime.GOOS+"/"+runtime.GOARCH)
+
+	name := "plimsoll_v1.2.3_" + runtime.GOOS + "_" + runtime.GOARCH
+	archive, err := os.ReadFile(filepath.Join(dir, name+".tar.gz"))
+	require.NoError(t, err)
+	sums, err := os.ReadFile(filepath.Join(dir, "SHA256SUMS"))
+	require.NoError(t, err)
+	assert.Equal(t, fmt.Sprintf("%x  %s.tar.gz\n", sha256.Sum256(archive), name), string(sums))
+
+	run(t, string(archive), "tar", "-C", dir, "-xzf", "-")
+	out := run(t, "", "sh", "-ec", `cd "$0"
+		./extproc version
+		./extproc generate envoy --policy examples/model.yaml >generated.yaml
+		./extproc check --policy envoy/policy.yaml envoy/envoy.yaml`, filepath.Join(dir, name))
+	assert.Contains(t, out, "extproc v1.2.3\n")
+	assert.FileExists(t, filepath.Join(dir, name, "deploy/chart/Chart.yaml"))
+}

@@ -1,0 +1,17 @@
+apiVersion: v1
+kind: Namespace
+metadata: {name: shop}
+---
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: SecurityPolicy
+metadata: {name: jwt}
+spec:
+  targetRefs:
+    - {group: gateway.networking.k8s.io, kind: Gateway, name: edge}
+  jwt:
+    providers:
+      - name: test
+        issuer: issuer.test
+        localJWKS:
+          type: Inline
+          inline: '{"keys": [{"kty": "oct", "k": "dGVzdA"}]}'

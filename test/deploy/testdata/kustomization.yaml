@@ -1,0 +1,2 @@
+resources: [../../kind/manifests/service.yaml]
+components: [../../../deploy/sidecar]

@@ -1,0 +1,81 @@
+// Command istio prints the Envoy configuration that Istio's own code makes of
+// the resources on standard input, as an admin config_dump. It all happens in
+// memory: no agent or discovery server starts.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"os"
+
+	adminv3 "github.com/envoyproxy/go-control-plane/envoy/admin/v3"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/types/known/anypb"
+	"istio.io/istio/pilot/pkg/model"
+	"istio.io/istio/pilot/pkg/networking/core"
+	"istio.io/istio/pilot/pkg/util/protoconv"
+	istiolog "istio.io/istio/pkg/log"
+	"istio.io/istio/pkg/test"
+	"k8s.io/apimachinery/pkg/labels"
+)
+
+func main() {
+	kind := flag.String("type", "sidecar", "sidecar, or router for a gateway")
+	namespace := flag.String("namespace", "default", "the proxy's namespace")
+	selector := flag.String("labels", "", "the proxy's labels, as NAME=VALUE,...")
+	flag.Parse()
+	if err := run(model.NodeType(*kind), *namespace, *selector); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(kind model.NodeType, namespace, selector string) error {
+	// Standard output is for the result.
+	logging := istiolog.DefaultOptions()
+	logging.OutputPaths = []string{"stderr"}
+	if err := istiolog.Configure(logging); err != nil {
+		return err
+	}
+	podLabels, err := labels.ConvertSelectorToLabelsMap(selector)
+	if err != nil {
+		return err
+	}
+	resources, err := io.ReadAll(os.Stdin)
+	if err != nil {
+		return err
+	}
+	return test.Wrap(func(t test.Failer) {
+		mesh := core.NewConfigGenTest(t, core.TestOptions{ConfigString: string(resources)})
+		proxy := mesh.SetupProxy(&model.Proxy{
+			Type:            kind,
+			ConfigNamespace: namespace,
+			IPAddresses:     []string{"127.0.0.1"},
+			Labels:          podLabels,
+			Metadata:        &model.NodeMetadata{Namespace: namespace, Labels: podLabels, IstioVersion: "1.31.0"},
+		})
+		fmt.Println(protojson.Format(dump(mesh, proxy)))
+	})
+}
+
+func dump(mesh *core.ConfigGenTest, proxy *model.Proxy) *adminv3.ConfigDump {
+	listeners, clusters, routes := &adminv3.ListenersConfigDump{}, &adminv3.ClustersConfigDump{}, &adminv3.RoutesConfigDump{}
+	for _, l := range mesh.Listeners(proxy) {
+		listeners.DynamicListeners = append(listeners.DynamicListeners, &adminv3.ListenersConfigDump_DynamicListener{
+			Name:        l.GetName(),
+			ActiveState: &adminv3.ListenersConfigDump_DynamicListenerState{Listener: protoconv.MessageToAny(l)},
+		})
+	}
+	for _, c := range mesh.Clusters(proxy) {
+		clusters.DynamicActiveClusters = append(clusters.DynamicActiveClusters,
+			&adminv3.ClustersConfigDump_DynamicCluster{Cluster: protoconv.MessageToAny(c)})
+	}
+	for _, r := range mesh.Routes(proxy) {
+		routes.DynamicRouteConfigs = append(routes.DynamicRouteConfigs,
+			&adminv3.RoutesConfigDump_DynamicRouteConfig{RouteConfig: protoconv.MessageToAny(r)})
+	}
+	return &adminv3.ConfigDump{Configs: []*anypb.Any{
+		protoconv.MessageToAny(listeners), protoconv.MessageToAny(clusters), protoconv.MessageToAny(routes),
+	}}
+}
