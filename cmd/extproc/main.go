@@ -14,6 +14,7 @@ type cli struct {
 	Validate    validateCommand    `cmd:"" help:"Print a policy's errors, or its effective limits."`
 	Explain     explainCommand     `cmd:"" help:"Say what a policy makes of a request, given as to curl."`
 	Generate    generateCommand    `cmd:"" help:"Print configuration that suits a policy."`
+	Check       checkCommand       `cmd:"" help:"Say what in a configuration would defeat a policy."`
 	Healthcheck healthcheckCommand `cmd:"" help:"Succeed if a running server is ready."`
 	Version     versionCommand     `cmd:"" help:"Print the version."`
 }

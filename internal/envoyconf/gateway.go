@@ -1,0 +1,92 @@
+package envoyconf
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	filterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"plimsoll/internal/policy"
+)
+
+// gatewayPrefix begins the name that Envoy Gateway gives such a filter.
+const gatewayPrefix = "envoy.filters.http.ext_proc/"
+
+// gatewaySites translates an EnvoyExtensionPolicy as Envoy Gateway would.
+func gatewaySites(resource tree) (sites []*site) {
+	name, spec := resource.get("metadata").name(), resource.get("spec")
+	namespace := cmp.Or(resource.get("metadata", "namespace").text(), "default")
+	for i, entry := range spec.get("ext_proc").items() {
+		cluster := fmt.Sprintf("envoyextensionpolicy/%s/%s/extproc/%d", namespace, name, i)
+		sites = append(sites, &site{
+			name: gatewayPrefix + cluster, place: fmt.Sprintf("EnvoyExtensionPolicy %s, extProc #%d", name, i+1),
+			filter:   func(*decoder) (*filterv3.ExternalProcessor, error) { return gatewayFilter(entry, cluster) },
+			clusters: map[string]tree{cluster: gatewayCluster(entry.get("backend_settings"), cluster)},
+			routes:   func() []route { return nil },
+			surroundings: func(*policy.Policy) (found findings) {
+				if !first(spec.get("target_refs"), spec.get("target_ref"), spec.get("target_selectors")).exists() {
+					found.add(noFilter, "the resource is attached to nothing", unlimited, "name a Gateway or a route in targetRefs")
+				}
+				return found
+			},
+		})
+	}
+	return sites
+}
+
+var gatewayBodyModes = map[string]filterv3.ProcessingMode_BodySendMode{
+	"Streamed": streamed, "FullDuplexStreamed": fullDuplex,
+	"Buffered": filterv3.ProcessingMode_BUFFERED, "BufferedPartial": filterv3.ProcessingMode_BUFFERED_PARTIAL,
+}
+
+func gatewayFilter(entry tree, cluster string) (*filterv3.ExternalProcessor, error) {
+	sendIf := func(wanted bool) filterv3.ProcessingMode_HeaderSendMode {
+		if wanted {
+			return send
+		}
+		return skip
+	}
+	mode := entry.get("processing_mode")
+	request, response := mode.get("request"), mode.get("response")
+	responseBody := gatewayBodyModes[response.get("body").text()]
+	f := &filterv3.ExternalProcessor{
+		FailureModeAllow: entry.get("fail_open").isTrue(), ObservabilityMode: entry.get("shadow_mode").isTrue(),
+		AllowModeOverride: mode.get("allow_mode_override").isTrue(), RequestAttributes: request.get("attributes").texts(),
+		ProcessingMode: &filterv3.ProcessingMode{
+			RequestHeaderMode: sendIf(request.exists()), RequestBodyMode: gatewayBodyModes[request.get("body").text()],
+			ResponseHeaderMode: sendIf(response.exists()), ResponseBodyMode: responseBody,
+			ResponseTrailerMode: sendIf(responseBody == fullDuplex),
+		},
+		MetadataOptions: &filterv3.MetadataOptions{
+			ForwardingNamespaces: namespaces(entry.get("metadata", "accessible_namespaces").texts()...),
+			ReceivingNamespaces:  namespaces(entry.get("metadata", "writable_namespaces").texts()...),
+		},
+	}
+	if first(entry.get("backend_refs"), entry.get("backend_ref")).exists() {
+		f.GrpcService = callTo(cluster)
+	}
+	if written := entry.get("message_timeout"); written.exists() {
+		timeout, err := time.ParseDuration(written.text())
+		if err != nil {
+			return nil, fmt.Errorf("messageTimeout: %w", err)
+		}
+		f.MessageTimeout = durationpb.New(timeout)
+	}
+	return f, nil
+}
+
+func gatewayCluster(settings tree, name string) tree {
+	type object = map[string]any
+	breaker := settings.get("circuit_breaker")
+	return tree{object{
+		"name":                   name,
+		"http2_protocol_options": object{"max_concurrent_streams": settings.get("http2", "max_concurrent_streams").v},
+		"circuit_breakers": object{"thresholds": object{
+			"max_connections":      breaker.get("max_connections").v,
+			"max_pending_requests": breaker.get("max_pending_requests").v,
+			"max_requests":         breaker.get("max_parallel_requests").v,
+		}},
+	}}
+}

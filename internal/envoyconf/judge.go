@@ -1,0 +1,202 @@
+package envoyconf
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	filterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+
+	"plimsoll/internal/policy"
+	"plimsoll/internal/processor"
+)
+
+// judge holds the filter's own settings against the policy.
+type judge struct {
+	p *policy.Policy
+	f *filterv3.ExternalProcessor
+	// gateway is true if the user has only Envoy Gateway's settings to fix things with.
+	gateway bool
+	findings
+}
+
+func (j *judge) fix(envoy, gateway string) string {
+	if j.gateway {
+		return gateway
+	}
+	return envoy
+}
+
+func (j *judge) verdicts() {
+	if j.f.GetObservabilityMode() {
+		j.add(observing, "the filter only observes", "Envoy waits for no verdict, so "+unlimited,
+			"remove "+j.fix("observability_mode", "shadowMode")+"; for a trial, put `mode: shadow` in the policy")
+	}
+	if j.f.GetDisableImmediateResponse() {
+		j.add(noRefusals, "immediate responses are disabled", "shed "+unlimited, "remove disable_immediate_response")
+	}
+	if j.f.GetProcessingMode().GetRequestHeaderMode() == skip {
+		j.add(skippedHeaders, "request headers are not sent", "Plimsoll is never asked, so "+unlimited,
+			j.fix("set processing_mode.request_header_mode: SEND", "set processingMode.request: {}"))
+	}
+}
+
+const (
+	none       = filterv3.ProcessingMode_NONE
+	fullDuplex = filterv3.ProcessingMode_FULL_DUPLEX_STREAMED
+)
+
+// blocked says why Envoy would ignore an admit reply that asks for this body mode, if it would.
+func (j *judge) blocked(body filterv3.ProcessingMode_BodySendMode) (cause, fix string) {
+	mode := j.f.GetProcessingMode()
+	switch {
+	case !j.f.GetAllowModeOverride():
+		return "mode overrides are off", j.fix("set allow_mode_override: true", "set processingMode.allowModeOverride: true")
+	case j.f.GetSendBodyWithoutWaitingForHeaderResponse():
+		return "send_body_without_waiting_for_header_response turns mode overrides off", "remove it"
+	case mode.GetRequestBodyMode() == fullDuplex || mode.GetResponseBodyMode() == fullDuplex:
+		return "a full-duplex body mode turns mode overrides off", "remove the body mode"
+	case !j.allows(body, skip) || !j.allows(body, send):
+		return "allowed_override_modes leaves out a mode that Plimsoll asks for", "remove allowed_override_modes"
+	}
+	return "", ""
+}
+
+// allows compares as Envoy does, to which DEFAULT is not the mode that it stands for.
+func (j *judge) allows(body filterv3.ProcessingMode_BodySendMode, responseHeaders filterv3.ProcessingMode_HeaderSendMode) bool {
+	trailers := send
+	if body == none {
+		trailers = skip
+	}
+	allowed := j.f.GetAllowedOverrideModes()
+	return len(allowed) == 0 || slices.ContainsFunc(allowed, func(m *filterv3.ProcessingMode) bool {
+		return m.GetRequestBodyMode() == body && m.GetRequestTrailerMode() == trailers &&
+			m.GetResponseHeaderMode() == responseHeaders && m.GetResponseBodyMode() == none && m.GetResponseTrailerMode() == send
+	})
+}
+
+func (j *judge) modes() {
+	mode := j.f.GetProcessingMode()
+	request, response := mode.GetRequestBodyMode(), mode.GetResponseBodyMode()
+	cause, fix := j.blocked(none)
+	watched, watchedFix := j.blocked(streamed)
+	if cause == "" {
+		cause, fix = watched, watchedFix
+	}
+	if cause == "" {
+		return // each admit reply replaces the configured modes
+	}
+	whole := func(m filterv3.ProcessingMode_BodySendMode) bool {
+		return m != none && m != filterv3.ProcessingMode_BUFFERED_PARTIAL
+	}
+	if mode.GetResponseTrailerMode() != send && !whole(response) {
+		j.add(earlyRelease, "Envoy does not wait for response trailers, and "+cause,
+			"from 1.37 it closes the stream early, which frees the reservation while the service still works", fix)
+	}
+	if watched != "" && !whole(request) {
+		j.add(overridesOff, watched, "bodies of undeclared length and gRPC messages go unseen, so max_body and bytes do not hold", watchedFix)
+		return
+	}
+	if request != none || response != none {
+		j.add(costly, "every body is sent to Plimsoll, since "+cause, "that costs messages and memory", fix)
+	}
+	if mode.GetResponseHeaderMode() == skip {
+		j.add(costly, "response headers are not sent, and "+cause,
+			"tunnels and `release: response-headers` hold their room to the end, and `linger` and `adaptive` learn nothing", fix)
+	}
+}
+
+func (j *judge) timer() {
+	timeout, wait := 200*time.Millisecond, longestWait(j.p)
+	if set := j.f.GetMessageTimeout(); set != nil {
+		timeout = set.AsDuration()
+	}
+	cause := fmt.Sprintf("the message timeout is %v, and a request may wait for %v", timeout, wait)
+	fix := j.fix("set message_timeout: ", "set messageTimeout: ") + seconds(MessageTimeout(j.p))
+	switch {
+	// max_message_timeout is no cure, since each chunk of a body undoes an extension.
+	case timeout <= wait:
+		j.add(shortTimeout, cause, "Envoy can give up on a waiter: "+noVerdict(j.f), fix)
+	case timeout < wait+processor.TimerMargin:
+		j.add(tight, cause, "on a busy machine Envoy may give up first", fix)
+	}
+}
+
+func noVerdict(f *filterv3.ExternalProcessor) string {
+	if f.GetFailureModeAllow() {
+		return unlimited
+	}
+	return "requests fail with Envoy's 500 or 504, whatever their priority"
+}
+
+func (j *judge) headers() {
+	rules := j.f.GetForwardRules()
+	allowed, disallowed := rules.GetAllowedHeaders(), rules.GetDisallowedHeaders()
+	dropped := func(names []string) string {
+		return strings.Join(slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+			return (allowed == nil || lists(allowed, name)) && !lists(disallowed, name)
+		}), ", ")
+	}
+	const fix = "let each through forward_rules, in lower case"
+	if names := dropped(neededHeaders(j.p)); names != "" {
+		j.add(missingHeader, "Envoy does not forward "+names, "requests get the wrong rule, priority, tenant or weight", fix)
+	}
+	if names := dropped(deadlineHeaders); names != "" {
+		j.add(costly, "Envoy does not forward "+names, "a request keeps its place in the queue past its own deadline", fix)
+	}
+	if allowed == nil && !j.gateway {
+		j.add(costly, "headers that Plimsoll does not read are forwarded", "that costs time, and can show it cookies and credentials",
+			"set forward_rules as `extproc generate` does")
+	}
+}
+
+func lists(list *matcherv3.ListStringMatcher, name string) bool {
+	return slices.ContainsFunc(list.GetPatterns(), func(m *matcherv3.StringMatcher) bool { return matches(m, name) })
+}
+
+// matches takes a name in lower case.
+func matches(m *matcherv3.StringMatcher, name string) bool {
+	fold := func(text string) string {
+		if m.GetIgnoreCase() {
+			return strings.ToLower(text)
+		}
+		return text
+	}
+	switch pattern := m.GetMatchPattern().(type) {
+	case *matcherv3.StringMatcher_Exact:
+		return name == fold(pattern.Exact)
+	case *matcherv3.StringMatcher_Prefix:
+		return strings.HasPrefix(name, fold(pattern.Prefix))
+	case *matcherv3.StringMatcher_Suffix:
+		return strings.HasSuffix(name, fold(pattern.Suffix))
+	case *matcherv3.StringMatcher_Contains:
+		return strings.Contains(name, fold(pattern.Contains))
+	case *matcherv3.StringMatcher_SafeRegex:
+		ok, _ := regexp.MatchString("^(?:"+pattern.SafeRegex.GetRegex()+")$", name) // Envoy refuses a bad one
+		return ok
+	}
+	return false
+}
+
+func (j *judge) context() {
+	for _, name := range j.p.Reads.Attributes.Names() {
+		if !slices.Contains(j.f.GetRequestAttributes(), name) {
+			j.add(missingAttribute, "Envoy does not send "+name, "no rule, trust or tenant that depends on it applies",
+				"add it to "+j.fix("request_attributes", "processingMode.request.attributes"))
+		}
+	}
+	metadata := j.f.GetMetadataOptions()
+	if len(j.p.Reads.Claims) > 0 && !slices.Contains(metadata.GetForwardingNamespaces().GetUntyped(), policy.ClaimsNamespace) {
+		j.add(missingClaims, "Envoy does not forward verified claims", noClaims,
+			"add "+policy.ClaimsNamespace+" to "+j.fix("metadata_options.forwarding_namespaces.untyped", "metadata.accessibleNamespaces"))
+	}
+	if !slices.Contains(metadata.GetReceivingNamespaces().GetUntyped(), notesNamespace) {
+		j.add(unlogged, "Envoy discards Plimsoll's metadata", "the access log cannot show a shed's pool and rule, or what shadow mode would shed",
+			"add "+notesNamespace+" to "+j.fix("metadata_options.receiving_namespaces.untyped", "metadata.writableNamespaces"))
+	}
+}
+
+const noClaims = "every request counts as having no token, for its priority and its tenant"

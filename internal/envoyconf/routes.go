@@ -1,0 +1,148 @@
+package envoyconf
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	filterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
+	"google.golang.org/protobuf/proto"
+
+	"plimsoll/internal/policy"
+)
+
+// A route is one way to a service.
+type route struct {
+	place string
+	// overrides has what each level says of the filter, the most specific last.
+	overrides []tree
+}
+
+// within is a more specific level than r.
+func (r route) within(level tree, filter, place string) route {
+	if override := level.get("typed_per_filter_config", filter); override.exists() {
+		r.overrides = append(slices.Clip(r.overrides), override)
+	}
+	r.place = strings.TrimPrefix(r.place+", "+place, ", ")
+	return r
+}
+
+// routesOf leaves out those that Envoy answers itself.
+func routesOf(table tree, filter string) (routes []route) {
+	top := route{}.within(table, filter, strings.TrimSpace("routes "+table.name()))
+	for i, host := range table.get("virtual_hosts").items() {
+		inHost := top.within(host, filter, "host "+host.label(i))
+		if host.get("matcher").exists() {
+			routes = append(routes, inHost)
+		}
+		for i, r := range host.get("routes").items() {
+			inRoute := inHost.within(r, filter, "route "+r.label(i))
+			weighted := r.get("route", "weighted_clusters", "clusters").items()
+			for i, cluster := range weighted {
+				routes = append(routes, inRoute.within(cluster, filter, "cluster "+cluster.label(i)))
+			}
+			if len(weighted) == 0 && r.get("route").exists() {
+				routes = append(routes, inRoute)
+			}
+		}
+	}
+	return routes
+}
+
+// effect is what a route's overrides come to.
+type effect struct {
+	disabled bool
+	changes  []*filterv3.ExtProcOverrides
+}
+
+func (r route) effect(d *decoder) (e effect, err error) {
+	var wrapperOff, filterOff bool // Envoy keeps the two apart
+	for _, override := range r.overrides {
+		kind, settings := override.unpack()
+		if wrapperOff = false; strings.HasSuffix(kind, ".FilterConfig") {
+			wrapperOff = settings.get("disabled").isTrue()
+			if kind, settings = settings.get("config").unpack(); kind == "" {
+				continue
+			}
+		}
+		perRoute := &filterv3.ExtProcPerRoute{}
+		if err := d.decode(settings, perRoute); err != nil {
+			return e, fmt.Errorf("%s: %w", r.place, err)
+		}
+		if filterOff = perRoute.GetDisabled(); !filterOff {
+			e.changes = append(e.changes, perRoute.GetOverrides())
+		}
+	}
+	e.disabled = wrapperOff || filterOff
+	return e, nil
+}
+
+// applied leaves out attributes, whose override Envoy does not implement.
+func (e effect) applied(base *filterv3.ExternalProcessor) *filterv3.ExternalProcessor {
+	f := proto.CloneOf(base)
+	for _, o := range e.changes {
+		f.ProcessingMode = cmp.Or(o.GetProcessingMode(), f.GetProcessingMode())
+		f.GrpcService = cmp.Or(o.GetGrpcService(), f.GetGrpcService())
+		f.MetadataOptions = &filterv3.MetadataOptions{
+			ForwardingNamespaces: cmp.Or(o.GetMetadataOptions().GetForwardingNamespaces(), f.GetMetadataOptions().GetForwardingNamespaces()),
+			ReceivingNamespaces:  cmp.Or(o.GetMetadataOptions().GetReceivingNamespaces(), f.GetMetadataOptions().GetReceivingNamespaces()),
+		}
+		if allow := o.GetFailureModeAllow(); allow != nil {
+			f.FailureModeAllow = allow.GetValue()
+		}
+	}
+	return f
+}
+
+// judgeRoutes blames a route only for what its overrides bring about, and the
+// filter only for what some route leaves standing.
+func (s *site) judgeRoutes(p *policy.Policy, f *filterv3.ExternalProcessor, report *Report) error {
+	base, routes := s.judgeSettings(p, f), s.routes()
+	if report.routes += len(routes); report.routes > maxRoutes {
+		return fmt.Errorf("more than %d routes", maxRoutes)
+	}
+	if len(routes) == 0 {
+		report.note(s.place, base...)
+		return nil
+	}
+	var left []string
+	inherited := false
+	for _, r := range routes {
+		d := &decoder{lenient: !s.istio}
+		e, err := r.effect(d)
+		if err != nil {
+			return err
+		}
+		report.note(r.place, s.judgeUnknown(d.unknown)...)
+		switch {
+		case e.disabled:
+			report.note(r.place, Finding{noFilter, "the filter is disabled for a route", "its " + unlimited,
+				"remove that; to let requests by, give them a rule with `exempt: true`"})
+		case s.disabled && len(r.overrides) == 0:
+			left = append(left, r.place)
+		case len(e.changes) == 0:
+			inherited = true
+		default:
+			for _, found := range s.judgeSettings(p, e.applied(f)) {
+				if slices.Contains(base, found) {
+					report.note(s.place, found)
+				} else {
+					report.note(r.place, found)
+				}
+			}
+		}
+	}
+	if inherited {
+		report.note(s.place, base...)
+	}
+	if len(left) == len(routes) {
+		report.note(s.place, Finding{noFilter, "the filter is disabled, and no route enables it", unlimited, "enable it, on the listener or for each route"})
+		return nil
+	}
+	// A gateway's other routes may well lead to other services.
+	for _, place := range left {
+		report.note(place, Finding{uncovered, "a route does not enable the filter", "its " + unlimited, "enable it there, if that is the same service"})
+	}
+	return nil
+}
