@@ -15,6 +15,7 @@ type cli struct {
 	Explain     explainCommand     `cmd:"" help:"Say what a policy makes of a request, given as to curl."`
 	Generate    generateCommand    `cmd:"" help:"Print configuration that suits a policy."`
 	Advise      adviseCommand      `cmd:"" help:"Print a policy whose limits suit the traffic that a running server has seen."`
+	Check       checkCommand       `cmd:"" help:"Say what in a configuration would defeat a policy."`
 	Healthcheck healthcheckCommand `cmd:"" help:"Succeed if a running server is ready."`
 	Version     versionCommand     `cmd:"" help:"Print the version."`
 }

@@ -19,7 +19,7 @@ const tour = `Envoy, Plimsoll and a test service are running with the files in e
   head -c 40000000 /dev/zero | curl -i --data-binary @- http://%[1]s/    # 413
   curl -s http://%[2]s/metrics | grep ^plimsoll_
 
-Ctrl-C stops all three.
+The status page is at http://%[2]s/. Ctrl-C stops all three.
 `
 
 // serve runs the stack on the ports that envoy.yaml and `extproc serve` use by default.
