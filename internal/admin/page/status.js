@@ -61,7 +61,7 @@ function bar(pool, resource, marks = () => []) {
     el("div", { class: "fill", style: { width: `${percent(pool.used[resource])}%` } }), marks(percent));
 }
 
-function loadLine(pool, resource) {
+function loadLine(pool, resource, shadow) {
   const marks = (percent) => {
     // Thresholds too close to label apart share the label of the highest.
     const groups = [];
@@ -75,10 +75,10 @@ function loadLine(pool, resource) {
       const names = named.length > 1 ? `${named[0].priority}…${named.at(-1).priority}` : named[0].priority;
       const early = at < 9 && (groups[i - 1]?.at ?? 100) - at > 35;
       return el("div", { class: `mark ${reached.length ? "" : "unused"} ${early ? "early" : ""}`, style: { left: `calc(${at}% - 1px)` } },
-        el("span", {}, `${names.replace("best-effort", at < 20 && !early ? "best" : "best-effort")}\n`, el("small", {}, resources[resource].show(named[0].ceiling[resource]))));
+        el("span", {}, `${at < 20 && !early ? names.replace("-", "-\n") : names}\n`, el("small", {}, resources[resource].show(named[0].ceiling[resource]))));
     });
   };
-  const closed = closedTo(pool, resource);
+  const closed = shadow ? [] : closedTo(pool, resource);
   return el("section", { class: "loadline" },
     el("h3", {}, `${resources[resource].title}: ${outOf(resource, pool)} `,
       el("span", { class: "faint" }, closed.length ? `· full for ${closed[0]}${closed.length > 1 ? " and below" : ""}` : "")),
@@ -121,8 +121,8 @@ const reasons = {
 function details(pool, shadow) {
   const { history, queue } = pool;
   return [
-    loadLine(pool, "requests"),
-    loadLine(pool, "bytes"),
+    loadLine(pool, "requests", shadow),
+    loadLine(pool, "bytes", shadow),
     chart("Requests a second", history, [
       { name: "admitted", look: "calm", values: history.admitted },
       { name: shadow ? "would hold back" : "shed", look: "bad dashed", values: history.shed },
@@ -181,14 +181,14 @@ function newCard() {
 
 function draw(status) {
   const shadow = status.mode === "shadow";
-  let troubled = 0;
+  const troubled = [];
   for (const pool of status.pools) {
     if (!cards.has(pool.name)) cards.set(pool.name, newCard());
     const card = cards.get(pool.name), state = stateOf(pool, shadow), body = card.lastChild;
-    troubled += state.shedding ? 1 : 0;
+    if (state.shedding) troubled.push(pool.name);
     // Pools in trouble come first, and the first of them opens unless the reader has chosen.
     card.style.order = pool.sheds[0]?.age_seconds < 60 ? -1 : 0;
-    if (!card.dataset.chosen && (status.pools.length <= 2 || (state.shedding && troubled === 1))) card.open = true;
+    if (!card.dataset.chosen && (status.pools.length <= 2 || troubled[0] === pool.name)) card.open = true;
     card.firstChild.replaceChildren(...summary(pool, state));
     const scrolled = [...body.querySelectorAll(".scroll")].map((box) => box.scrollLeft);
     body.replaceChildren(...(card.open ? details(pool, shadow) : []));
@@ -197,10 +197,11 @@ function draw(status) {
   for (const [name, card] of cards) {
     if (!status.pools.some((pool) => pool.name === name) && cards.delete(name)) card.remove();
   }
-  const health = troubled ? `${troubled} of ${status.pools.length} pools over their limits` : "within limits";
+  const where = troubled.length > 2 ? `${troubled.length} pools` : troubled.join(" and ");
+  const health = where ? `${shadow ? "short of room" : "shedding"} in ${where}` : "within limits";
   byId("facts").replaceChildren(el("b", {}, `${shadow ? "Shadow mode" : "Enforcing"}, ${health}`),
     ` · policy loaded ${time(status.policy.age_seconds)} ago · ${status.version}`);
-  document.title = troubled ? "▲ Plimsoll" : "Plimsoll";
+  document.title = where ? "▲ Plimsoll" : "Plimsoll";
 }
 
 // A screen reader announces the notices whenever they are replaced.
