@@ -1,7 +1,7 @@
 # Further flags for `go test`, such as -race or -run.
 TESTFLAGS ?=
 
-.PHONY: build test lint demo run bench
+.PHONY: build test lint demo run bench bench-overload
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/extproc ./cmd/extproc
@@ -25,3 +25,7 @@ run:
 
 bench:
 	go run ./test/bench
+
+# For flags, as in `make bench-overload BENCHFLAGS="-only flood"`, see docs/overload.md.
+bench-overload:
+	go run ./test/overload $(BENCHFLAGS)

@@ -3,16 +3,15 @@ package rig
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/netip"
-	"slices"
 	"sync"
 	"time"
 )
@@ -29,48 +28,12 @@ type Load struct {
 
 // A Class is one kind of request in a Load: a GET, or a POST if it has a body.
 type Class struct {
-	Name    string
-	Rate    float64 // a second
-	Headers map[string]string
-	Body    int // bytes, declared
-}
-
-// An Outcome is what became of a Class. Sent is the sum of the other counts.
-type Outcome struct {
-	Class
-	Sent   int
-	Served int // answered 200 within the deadline
-	Shed   int // answered 413, 429 or 503
-	Late   int // not answered within the deadline
-	Failed int // anything else
-
-	// Latencies are those of the served, sorted. They count from the planned
-	// send time, so a generator that falls behind hides no delay.
-	Latencies []time.Duration
-}
-
-// Percentile returns the latency that p percent of the served were within, or 0 if none was.
-func (o Outcome) Percentile(p float64) time.Duration {
-	if len(o.Latencies) == 0 {
-		return 0
-	}
-	return o.Latencies[max(int(math.Ceil(p/100*float64(len(o.Latencies))))-1, 0)]
-}
-
-func (o *Outcome) record(status int, err error, latency time.Duration) {
-	o.Sent++
-	var netErr net.Error
-	switch {
-	case errors.As(err, &netErr) && netErr.Timeout():
-		o.Late++
-	case status == http.StatusOK:
-		o.Served++
-		o.Latencies = append(o.Latencies, latency)
-	case status == http.StatusServiceUnavailable, status == http.StatusTooManyRequests, status == http.StatusRequestEntityTooLarge:
-		o.Shed++
-	default:
-		o.Failed++
-	}
+	Name     string
+	Rate     float64 // a second
+	Headers  map[string]string
+	Body     int           // bytes, declared
+	Burst    int           // further requests, all sent at the start
+	Deadline time.Duration // in place of the Load's, for clients that leave sooner
 }
 
 // Run offers the load and returns an Outcome for each Class, in order. It ends
@@ -97,27 +60,32 @@ func (l Load) Run(ctx context.Context) ([]Outcome, error) {
 }
 
 func (l Load) offer(ctx context.Context, pool *connPool, class Class, start time.Time, random *rand.Rand) Outcome {
-	outcome := Outcome{Class: class}
-	request := class.encode(l.Addr)
+	request, deadline := class.encode(l.Addr), cmp.Or(class.Deadline, l.Deadline)
 	var mu sync.Mutex
+	var attempts []attempt
 	var clients sync.WaitGroup
+	send := func(at time.Duration) {
+		planned := start.Add(at)
+		time.Sleep(time.Until(planned))
+		clients.Go(func() {
+			status, err := pool.exchange(request, planned.Add(deadline))
+			latency := time.Since(planned)
+			mu.Lock()
+			defer mu.Unlock()
+			attempts = append(attempts, attempt{status, err, latency, at + latency})
+		})
+	}
+	for range class.Burst {
+		send(0)
+	}
 	for at := 0.0; class.Rate > 0 && ctx.Err() == nil; {
 		if at += random.ExpFloat64() / class.Rate; at > l.Duration.Seconds() {
 			break
 		}
-		planned := start.Add(time.Duration(at * float64(time.Second)))
-		time.Sleep(time.Until(planned))
-		clients.Go(func() {
-			status, err := pool.exchange(request, planned.Add(l.Deadline))
-			latency := time.Since(planned)
-			mu.Lock()
-			defer mu.Unlock()
-			outcome.record(status, err, latency)
-		})
+		send(time.Duration(at * float64(time.Second)))
 	}
 	clients.Wait()
-	slices.Sort(outcome.Latencies)
-	return outcome
+	return tally(class, attempts)
 }
 
 func (c Class) encode(host string) []byte {

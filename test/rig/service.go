@@ -3,6 +3,7 @@ package rig
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"io"
 	"net"
@@ -41,6 +42,8 @@ type ServiceOptions struct {
 	Addr        string
 	Workers     int           // requests worked on at once, while the rest queue; 0 is no limit
 	ServiceTime time.Duration // spent on each request, even if its client has gone
+	// Pace, if set, gives that time instead, as a worker takes the request up.
+	Pace func(held Usage) time.Duration
 }
 
 // A Service is the server behind Envoy. It speaks HTTP/1.1, cleartext HTTP/2 and gRPC.
@@ -51,6 +54,7 @@ type Service struct {
 	server      *http.Server
 	grpc        *grpc.Server // served through server
 	serviceTime time.Duration
+	pace        func(Usage) time.Duration
 	workers     chan struct{} // nil for no limit
 	gates       sync.Map      // name to *Gate
 	gateCount   atomic.Int64
@@ -58,18 +62,21 @@ type Service struct {
 	stopOnce    sync.Once
 }
 
+type connKey struct{}
+
 // StartService starts a Service in this process.
 func StartService(opts ServiceOptions) (*Service, error) {
 	l, err := net.Listen("tcp", cmp.Or(opts.Addr, "127.0.0.1:0"))
 	if err != nil {
 		return nil, err
 	}
-	s := &Service{Addr: l.Addr().String(), serviceTime: opts.ServiceTime, stopped: make(chan struct{})}
+	s := &Service{Addr: l.Addr().String(), serviceTime: opts.ServiceTime, pace: opts.Pace, stopped: make(chan struct{})}
 	if opts.Workers > 0 {
 		s.workers = make(chan struct{}, opts.Workers)
 	}
 	s.grpc = s.newGRPCServer()
 	s.server = &http.Server{Handler: http.HandlerFunc(s.serve), Protocols: new(http.Protocols)}
+	s.server.ConnContext = func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, connKey{}, c) }
 	s.server.Protocols.SetHTTP1(true)
 	s.server.Protocols.SetUnencryptedHTTP2(true)
 	go func() { _ = s.server.Serve(l) }() // returns when stopped
@@ -99,6 +106,10 @@ func (s *Service) serve(w http.ResponseWriter, r *http.Request) {
 func (s *Service) answer(w http.ResponseWriter, r *http.Request) {
 	v := s.enter()
 	defer v.leave()
+	if conn, ok := r.Context().Value(connKey{}).(net.Conn); ok && r.ProtoMajor == 1 {
+		// A backlog of abandoned work would otherwise use up our descriptors.
+		defer context.AfterFunc(r.Context(), func() { conn.Close() })()
+	}
 	action, gate := r.Header.Get(ActionHeader), r.Header.Get(GateHeader)
 
 	var kept bytes.Buffer
@@ -152,12 +163,15 @@ func (s *Service) work(hold, gate string) {
 }
 
 func (s *Service) spend(d time.Duration) {
-	if d <= 0 {
+	if d <= 0 && s.pace == nil {
 		return
 	}
 	if s.workers != nil {
 		s.workers <- struct{}{}
 		defer func() { <-s.workers }()
+	}
+	if s.pace != nil {
+		d = s.pace(s.Held())
 	}
 	select {
 	case <-time.After(d):

@@ -1,0 +1,64 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"plimsoll/test/rig"
+)
+
+// The names that more than one file needs.
+const (
+	plimsollName = "plimsoll"
+	haproxyName  = "haproxy"
+)
+
+// A contender is one way to protect the service.
+type contender struct {
+	name  string
+	start func(service string) (front, error)
+}
+
+// A front is a running contender.
+type front struct {
+	addr   string
+	server *rig.Server // nil for a peer
+	stop   func() error
+}
+
+const adaptivePool = "requests: 1000, adaptive: {min: 4}"
+
+var defaultPolicy = withPolicy("plimsoll-default", "")
+
+// plimsoll has one pool with the given keys, and every threshold at 100.
+func plimsoll(pool string) contender {
+	return withPolicy(plimsollName, `
+priority: {header: x-priority}
+tenant: {header: x-tenant}
+pools: {default: {`+pool+`, thresholds: {critical: 100, high: 100, normal: 100, low: 100, best-effort: 100}}}`)
+}
+
+func withPolicy(name, policy string) contender {
+	return contender{name, func(service string) (front, error) {
+		server, err := rig.StartServer(rig.ServerOptions{Policy: policy})
+		if err != nil {
+			return front{}, err
+		}
+		e, err := startEnvoy(service, server.Addr, rig.Forward(tenantHeader))
+		if err != nil {
+			return front{}, errors.Join(err, server.Stop())
+		}
+		return front{e.Addr, server, func() error {
+			uncounted, err := e.Uncounted()
+			if uncounted > 0 {
+				err = fmt.Errorf("%d requests went by without a verdict", uncounted)
+			}
+			e.Stop()
+			return errors.Join(err, server.Stop())
+		}}, nil
+	}}
+}
+
+func peerFront(addr string, p *rig.Process) front {
+	return front{addr: addr, stop: func() error { p.Stop(); return nil }}
+}

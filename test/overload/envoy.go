@@ -1,0 +1,92 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"plimsoll/test/rig"
+
+	// Named in a filter's configuration.
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/adaptive_concurrency/v3"
+)
+
+func startEnvoy(service, processor string, edit rig.Edit) (*rig.Envoy, error) {
+	quiet := func(c *rig.Config) { c.Manager.AccessLog = nil }
+	return rig.StartEnvoy(rig.EnvoyOptions{Service: service, Processor: processor, Edits: []rig.Edit{quiet, edit}})
+}
+
+// envoy is the shipped configuration without Plimsoll, and with an edit.
+func envoy(name string, edit rig.Edit) contender {
+	return contender{name, func(service string) (front, error) {
+		e, err := startEnvoy(service, "", edit)
+		if err != nil {
+			return front{}, err
+		}
+		return peerFront(e.Addr, e.Process), nil
+	}}
+}
+
+var noLimit = envoy("no-limit", func(*rig.Config) {})
+
+// room is one circuit breaker. On HTTP/1.1 a connection carries one request.
+type room struct{ active, pending uint32 }
+
+// setBreakers takes the default routing priority's room, and then the high one's.
+func setBreakers(c *rig.Config, rooms ...room) {
+	breakers := &clusterv3.CircuitBreakers{}
+	for priority, r := range rooms {
+		breakers.Thresholds = append(breakers.Thresholds, &clusterv3.CircuitBreakers_Thresholds{
+			Priority:           corev3.RoutingPriority(priority),
+			MaxConnections:     wrapperspb.UInt32(r.active),
+			MaxPendingRequests: wrapperspb.UInt32(r.pending),
+		})
+	}
+	c.Cluster("service").CircuitBreakers = breakers
+}
+
+func breaker(r room) contender {
+	return envoy("breaker", func(c *rig.Config) { setBreakers(c, r) })
+}
+
+// twoBreakers gives the requests that meet a header matcher a room of their own.
+func twoBreakers(matcher string, matching, rest room) contender {
+	return envoy("two-breakers", func(c *rig.Config) {
+		setBreakers(c, rest, matching)
+		high := proto.CloneOf(c.Route("http"))
+		high.Match.Headers = []*routev3.HeaderMatcher{parse(&routev3.HeaderMatcher{}, matcher)}
+		high.GetRoute().Priority = corev3.RoutingPriority_HIGH
+		c.Host().Routes = slices.Insert(c.Host().Routes, 0, high)
+	})
+}
+
+// adaptiveConcurrency measures its baseline at least, so a least that fills the
+// service spares it the starvation that a measurement otherwise costs.
+func adaptiveConcurrency(least, most int) contender {
+	return envoy("adaptive-concurrency", func(c *rig.Config) {
+		c.Manager.HttpFilters = slices.Insert(c.Manager.HttpFilters, 0, parse(&hcmv3.HttpFilter{}, fmt.Sprintf(`{
+			"name": "adaptive_concurrency",
+			"typed_config": {
+				"@type": "type.googleapis.com/envoy.extensions.filters.http.adaptive_concurrency.v3.AdaptiveConcurrency",
+				"gradient_controller_config": {
+					"concurrency_limit_params": {"concurrency_update_interval": "0.1s", "max_concurrency_limit": %d},
+					"min_rtt_calc_params": {"interval": "30s", "request_count": 50, "min_concurrency": %d}
+				}
+			}}`, most, least)))
+	})
+}
+
+// parse is for text in this program, so an error is a bug.
+func parse[M proto.Message](m M, json string) M {
+	if err := protojson.Unmarshal([]byte(json), m); err != nil {
+		panic(err)
+	}
+	return m
+}

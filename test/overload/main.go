@@ -1,0 +1,61 @@
+// Command overload sets Plimsoll beside tuned peers under open-loop load, judges
+// it against its targets, and draws the plots. It needs HAProxy.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+)
+
+var (
+	only   = flag.String("only", "", "run the scenarios whose name contains one of these, comma-separated; `untuned` runs only if named")
+	peer   = flag.String("peer", "", "run the contenders with these names, comma-separated")
+	length = flag.Duration("length", 4*time.Second, "how long a flood is measured; other measurements are in proportion")
+	images = flag.String("images", "docs/img", "where a sweep with every contender draws its plots")
+)
+
+func main() {
+	flag.Parse()
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "overload:", err)
+		os.Exit(1)
+	}
+}
+
+func run() error {
+	all := map[string]results{}
+	for _, s := range chosenScenarios() {
+		r, err := s.run()
+		if err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+		all[s.name] = r
+		printResults(s, r)
+	}
+	if len(all) == 0 {
+		return fmt.Errorf("no scenario matches %q", *only)
+	}
+	printTargets(all)
+	if r, ok := all[sweep.name]; ok && *peer == "" {
+		return drawPlots(r)
+	}
+	return nil
+}
+
+func chosenScenarios() []scenario {
+	list := []scenario{flood, burst, slowdown, tenants, largeUploads, mediumUploads, leaving, sweep}
+	if strings.Contains(*only, "untuned") {
+		list = append(list, untuned()...)
+	}
+	return slices.DeleteFunc(list, func(s scenario) bool {
+		return !slices.ContainsFunc(strings.Split(*only, ","), func(part string) bool { return strings.Contains(s.name, part) })
+	})
+}
+
+func (c contender) chosen() bool {
+	return *peer == "" || slices.Contains(strings.Split(*peer, ","), c.name)
+}

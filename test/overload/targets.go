@@ -1,0 +1,84 @@
+package main
+
+import "fmt"
+
+// A verdict is one figure of Plimsoll's beside its target.
+type verdict struct {
+	what   string
+	figure float64
+	target string
+	met    bool
+}
+
+func atLeast(what string, figure, bound float64) verdict {
+	return verdict{what, figure, fmt.Sprint("at least ", bound), figure >= bound}
+}
+
+func atMost(what string, figure, bound float64) verdict {
+	return verdict{what, figure, fmt.Sprint("at most ", bound), figure <= bound}
+}
+
+// targets take the readings of Plimsoll and of HAProxy.
+var targets = []struct {
+	scenario string
+	judge    func(ours, theirs []reading) []verdict
+}{
+	{flood.name, func(ours, theirs []reading) []verdict {
+		p, h := ours[0], theirs[0]
+		return []verdict{
+			atLeast("critical served, %", p.served(critical), 99.9),
+			atLeast("normal served, %", p.served(normal), 99.9),
+			atLeast("goodput, % of HAProxy's", 100*p.goodput()/h.goodput(), 97),
+			atLeast("best-effort p99, times lower than HAProxy's", h.latency(bestEffort, 99)/p.latency(bestEffort, 99), 5),
+		}
+	}},
+	{burst.name, func(ours, _ []reading) (v []verdict) {
+		for _, p := range ours {
+			v = append(v, atLeast(p.label+" served", float64(p.outcomes[0].Served), burstSize))
+		}
+		return v
+	}},
+	{largeUploads.name, judgeUploads},
+	{mediumUploads.name, judgeUploads},
+	{leaving.name, func(ours, _ []reading) []verdict { return []verdict{withinBudget(ours[len(ours)-1])} }},
+	{slowdown.name, func(ours, _ []reading) []verdict {
+		slow, recovered := ours[0], ours[1]
+		return []verdict{
+			atLeast("goodput, % of the new capacity", 100*slow.goodput()*slowFactor/capacity, 90),
+			atLeast("critical served, %", slow.served(critical), 99),
+			atMost("critical median, ms", slow.latency(critical, 50), float64(2*slowFactor*serviceTime.Milliseconds())),
+			atLeast("goodput after recovery, % of capacity", 100*recovered.goodput()/capacity, 90),
+		}
+	}},
+}
+
+func judgeUploads(ours, theirs []reading) []verdict {
+	p := ours[0]
+	return []verdict{
+		atLeast("bytes, times HAProxy's", p.carried()/theirs[0].carried(), 1.5),
+		withinBudget(p),
+		atLeast("small served, %", p.served(small), 100),
+		atMost("small p99, ms", p.latency(small, 99), 100),
+		atLeast("large served", float64(p.class(large).Served), 1),
+	}
+}
+
+func withinBudget(r reading) verdict { return atMost("peak held, MiB", r.peakMiB(), budgetMiB) }
+
+func printTargets(all map[string]results) {
+	out := newTable("targets (each needs plimsoll and haproxy to have run; the hour of bursty traffic is simulated, in `make test`)")
+	defer out.Flush()
+	for _, t := range targets {
+		ours, theirs := all[t.scenario][plimsollName], all[t.scenario][haproxyName]
+		if ours == nil || theirs == nil {
+			continue
+		}
+		for _, v := range t.judge(ours, theirs) {
+			word := "MISSED"
+			if v.met {
+				word = "met"
+			}
+			fmt.Fprintf(out, "  %s\t%s\t%.2f\t%s\t%s\n", t.scenario, v.what, v.figure, v.target, word)
+		}
+	}
+}
