@@ -6,7 +6,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST ?= dist
 
-.PHONY: build test test-istio test-kind lint demo run bench dist
+.PHONY: build test test-istio test-kind lint demo run bench bench-overload dist
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/extproc ./cmd/extproc
@@ -40,6 +40,10 @@ run:
 
 bench:
 	go run ./test/bench
+
+# For flags, as in `make bench-overload BENCHFLAGS="-only flood"`, see docs/overload.md.
+bench-overload:
+	go run ./test/overload $(BENCHFLAGS)
 
 dist:
 	tools/dist "$(VERSION)" "$(DIST)" $(PLATFORMS)
