@@ -9,12 +9,14 @@ import (
 
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"github.com/prometheus/procfs"
+	"golang.org/x/sync/errgroup"
 
 	"plimsoll/test/rig"
 )
 
 // A contest gives several servers turns behind one Envoy.
 type contest struct {
+	envoys     int // more than one, to share the load
 	unix       bool
 	service    string
 	proxy      bool // plain requests go to the service, rather than get Envoy's own answer
@@ -93,15 +95,17 @@ func (c contest) run() ([][]turn, error) {
 	if c.unix {
 		addr = "unix:@plimsoll-bench-" + addr
 	}
-	envoy, err := c.startEnvoy(addr)
-	if err != nil {
-		return nil, err
+	envoys := make([]*rig.Envoy, max(c.envoys, 1))
+	for i := range envoys {
+		if envoys[i], err = c.startEnvoy(addr); err != nil {
+			return nil, err
+		}
+		defer envoys[i].Stop()
 	}
-	defer envoy.Stop()
 	turns := make([][]turn, len(c.contenders))
 	for range *rounds {
 		for i, who := range c.contenders {
-			t, err := c.play(who, envoy, addr)
+			t, err := c.play(who, envoys, addr)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", who.name, err)
 			}
@@ -111,7 +115,7 @@ func (c contest) run() ([][]turn, error) {
 	return turns, nil
 }
 
-func (c contest) play(who contender, envoy *rig.Envoy, addr string) (turn, error) {
+func (c contest) play(who contender, envoys []*rig.Envoy, addr string) (turn, error) {
 	p, stop, err := who.start(addr)
 	if err != nil {
 		return turn{}, err
@@ -120,22 +124,18 @@ func (c contest) play(who contender, envoy *rig.Envoy, addr string) (turn, error
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	if c.prepare != nil {
-		if err := c.prepare(ctx, envoy); err != nil {
+		if err := c.prepare(ctx, envoys[0]); err != nil {
 			return turn{}, err
 		}
 	}
-	if _, err := who.load(envoy, time.Second); err != nil { // to warm up
-		return turn{}, err
-	}
-	uncountedBefore, err := envoy.Uncounted()
-	if err != nil {
+	if _, err := who.load.onAll(envoys, time.Second); err != nil { // to warm up
 		return turn{}, err
 	}
 	before, err := cpuTime(p.Pid())
 	if err != nil {
 		return turn{}, err
 	}
-	t, err := who.load(envoy, *length)
+	t, err := who.load.onAll(envoys, *length)
 	if err != nil {
 		return turn{}, err
 	}
@@ -144,14 +144,35 @@ func (c contest) play(who contender, envoy *rig.Envoy, addr string) (turn, error
 		return turn{}, err
 	}
 	t.cpu = float64((after - before).Microseconds()) / t.requests
-	if t.resident, err = resident(p); err != nil {
-		return turn{}, err
-	}
-	uncounted, err := envoy.Uncounted()
-	if err == nil && uncounted != uncountedBefore {
-		err = fmt.Errorf("%d requests went by without a verdict", uncounted-uncountedBefore)
-	}
+	t.resident, err = resident(p)
 	return t, err
+}
+
+// onAll adds up the requests through each Envoy, and fails if any went by without a verdict.
+func (l load) onAll(envoys []*rig.Envoy, d time.Duration) (turn, error) {
+	turns := make([]turn, len(envoys))
+	var loads errgroup.Group
+	for i, envoy := range envoys {
+		loads.Go(func() error {
+			before, err := envoy.Uncounted()
+			if err != nil {
+				return err
+			}
+			if turns[i], err = l(envoy, d); err != nil {
+				return err
+			}
+			after, err := envoy.Uncounted()
+			if err == nil && after != before {
+				err = fmt.Errorf("%d requests went by without a verdict", after-before)
+			}
+			return err
+		})
+	}
+	err := loads.Wait()
+	for _, t := range turns[1:] {
+		turns[0].requests += t.requests
+	}
+	return turns[0], err
 }
 
 // cpuTime is user and system time, over all threads.

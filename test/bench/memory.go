@@ -48,24 +48,34 @@ func memory(out table) error {
 
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	if err := hold(ctx, envoy, service.NewGate(rig.BeforeHeaders)); err != nil {
+	gate := service.NewGate(rig.BeforeHeaders)
+	if err := hold(ctx, envoy, gate, *held); err != nil {
 		return err
 	}
 	if _, err := busy(envoy, 5*time.Second); err != nil {
 		return err
 	}
 	loaded, err := resident(server.Process)
+	if gate.Arrived() != *held {
+		return fmt.Errorf("only %d requests are held", gate.Arrived())
+	}
 	out.rowf("idle\t%.1f MiB", idle/(1<<20))
 	out.rowf("each of %d held requests, under load\t%.1f KiB", *held, (loaded-idle)/float64(*held)/1024)
 	return err
 }
 
-// hold sends requests, each for a tenant of its own, that stay until ctx ends.
-func hold(ctx context.Context, envoy *rig.Envoy, gate *rig.Gate) error {
+// hold sends requests, each for a tenant of its own, that stay until ctx ends. It
+// returns when the server has been asked about them all.
+func hold(ctx context.Context, envoy *rig.Envoy, gate *rig.Gate, requests int) error {
+	const asked = "http.ingress.ext_proc.stream_msgs_sent"
+	before, err := envoy.Stat(asked)
+	if err != nil {
+		return err
+	}
 	client := &http.Transport{Protocols: new(http.Protocols)}
 	client.Protocols.SetUnencryptedHTTP2(true)
 	context.AfterFunc(ctx, gate.Open)
-	for sent := 1; sent <= *held; sent++ {
+	for sent := 1; sent <= requests; sent++ {
 		req, err := http.NewRequestWithContext(ctx, http.MethodGet, envoy.URL()+"/rig.hold", nil)
 		if err != nil {
 			return err
@@ -77,12 +87,13 @@ func hold(ctx context.Context, envoy *rig.Envoy, gate *rig.Gate) error {
 				resp.Body.Close()
 			}
 		}()
-		if sent%100 == 0 || sent == 1 || sent == *held {
+		if sent%100 == 0 || sent == 1 || sent == requests {
 			if err := rig.Poll(func() error {
-				if n := gate.Arrived(); n < sent {
-					return fmt.Errorf("only %d of %d requests are held", n, sent)
+				n, err := envoy.Stat(asked)
+				if err == nil && n-before < sent {
+					err = fmt.Errorf("only %d of %d requests have come", n-before, sent)
 				}
-				return nil
+				return err
 			}); err != nil {
 				return err
 			}

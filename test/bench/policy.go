@@ -5,7 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"strings"
-	"time"
 
 	"plimsoll/test/rig"
 )
@@ -14,11 +13,11 @@ var rules = flag.Int("rules", 200, "the rules in the rich policy")
 
 const plainPolicy = "pools: {default: {requests: 1000000}}\n"
 
-// richPolicy has rules of every kind.
-func richPolicy() string {
+// richPolicy has rules of every kind, and no pools.
+func richPolicy(rules int) string {
 	var b strings.Builder
-	b.WriteString(plainPolicy + "priority: {header: x-priority}\ntenant: {header: x-tenant, weights: {tenant-7: 2}}\nrules:\n")
-	for i := range *rules {
+	b.WriteString("priority: {header: x-priority}\ntenant: {header: x-tenant, weights: {tenant-7: 2}}\nrules:\n")
+	for i := range rules {
 		fmt.Fprintf(&b, "- {priority: low, match: {"+[]string{
 			"path: /catalogue/item%d",
 			"prefix: /catalogue/group%d",
@@ -54,11 +53,11 @@ func cpuRichPolicy(holding bool) func(table) error {
 			c := contest{
 				service:    service.Addr,
 				edits:      []rig.Edit{everyHeader},
-				contenders: []contender{plimsoll("plain", plainPolicy, varied()), plimsoll("rich", richPolicy(), varied())},
+				contenders: []contender{plimsoll("plain", plainPolicy, varied()), plimsoll("rich", plainPolicy+richPolicy(*rules), varied())},
 			}
 			if holding {
 				c.prepare = func(ctx context.Context, envoy *rig.Envoy) error {
-					return hold(ctx, envoy, service.NewGate(rig.BeforeHeaders))
+					return hold(ctx, envoy, service.NewGate(rig.BeforeHeaders), *held)
 				}
 			}
 			return compareCPU(out, c)
@@ -73,24 +72,4 @@ func withService(use func(*rig.Service) error) error {
 	}
 	defer service.Stop()
 	return use(service)
-}
-
-func tenants(out table) error {
-	stack, err := rig.StartStack(rig.StackOptions{
-		Service: rig.ServiceOptions{Workers: 16, ServiceTime: 20 * time.Millisecond},
-		Server:  &rig.ServerOptions{Policy: "tenant: {header: x-tenant}\npools: {default: {requests: 18}}"},
-		Envoy:   rig.EnvoyOptions{Edits: []rig.Edit{everyHeader}},
-	})
-	if err != nil {
-		return err
-	}
-	defer stack.Stop() //nolint:errcheck // only the race detector makes it fail
-	outcomes, err := rig.Load{Addr: stack.Envoy.Addr, Duration: 10 * time.Second, Deadline: time.Second, Classes: []rig.Class{
-		{Name: "noisy", Rate: 3000, Headers: map[string]string{"X-Tenant": "noisy"}},
-		{Name: "quiet", Rate: 150, Headers: map[string]string{"X-Tenant": "quiet"}},
-	}}.Run(context.Background())
-	for _, o := range outcomes {
-		out.rowf("%s\t%d served a second\t%.1f%%\tp99 %v", o.Name, o.Served/10, 100*float64(o.Served)/float64(o.Sent), o.Percentile(99).Round(time.Millisecond))
-	}
-	return err
 }
