@@ -6,7 +6,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST ?= dist
 
-.PHONY: build test test-istio test-kind lint demo run bench bench-overload dist
+.PHONY: build test test-istio test-kind lint demo run bench bench-overload soak dist
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/extproc ./cmd/extproc
@@ -44,6 +44,10 @@ bench:
 # For flags, as in `make bench-overload BENCHFLAGS="-only flood"`, see docs/overload.md.
 bench-overload:
 	go run ./test/overload $(BENCHFLAGS)
+
+# Thirty minutes and five million requests. Needs valkey-server.
+soak:
+	go run ./test/soak $(SOAKFLAGS)
 
 dist:
 	tools/dist "$(VERSION)" "$(DIST)" $(PLATFORMS)

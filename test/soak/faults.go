@@ -1,0 +1,89 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"syscall"
+	"time"
+)
+
+// A fault harms a process, and returns once it is back.
+type fault struct {
+	name string
+	do   func() error
+}
+
+// plan leaves every other stretch calm, and the server up from half way.
+func (s *soak) plan(stretch int) []fault {
+	switch {
+	case stretch%4 == 0 && time.Since(s.began) < *length/2:
+		return []fault{{"server SIGTERM", s.drainServer}, {"server SIGKILL", s.restartServer}}
+	case stretch%4 == 2:
+		return []fault{{"Envoy frozen", s.freezeEnvoy}, {"Envoy killed", s.restartEnvoy}}
+	}
+	return nil
+}
+
+// disturb spreads the faults over a stretch, and reloads the policy between them.
+func (s *soak) disturb(ctx context.Context, span time.Duration, faults []fault) error {
+	began, gap := time.Now(), span/time.Duration(len(faults)+2)
+	for done := 0; sleep(ctx, time.Second+time.Duration(s.faults.Int64N(int64(gap/2)+1))) || done < len(faults); {
+		f := fault{"reload", s.reload}
+		if done < len(faults) && (ctx.Err() != nil || time.Since(began) > gap*time.Duration(done+1)) {
+			f = faults[done]
+			done++
+		}
+		if err := f.do(); err != nil {
+			return fmt.Errorf("%s: %w", f.name, err)
+		}
+		s.done[f.name]++
+	}
+	return nil
+}
+
+func (s *soak) reload() error {
+	next := newTerm(s.valkey.URL(), func() int { return 1 + s.faults.IntN(3) })
+	err := s.server.Reload(next.text)
+	s.terms[len(s.terms)-1].until = time.Now()
+	s.terms = append(s.terms, next)
+	return err
+}
+
+func (s *soak) drainServer() error {
+	if err := s.server.Signal(syscall.SIGTERM); err != nil {
+		return err
+	}
+	if err := s.server.Wait(); err != nil {
+		return fmt.Errorf("%w\n%s", err, s.server.Log())
+	}
+	return s.replaceServer()
+}
+
+func (s *soak) restartServer() error {
+	if s.server.Exited() {
+		return fmt.Errorf("the server had died:\n%s", s.server.Log())
+	}
+	return s.replaceServer()
+}
+
+func (s *soak) replaceServer() error {
+	if err := s.server.Stop(); err != nil {
+		return err
+	}
+	s.restarts = append(s.restarts, time.Now())
+	s.first, s.last = reading{}, reading{envoyRequests: s.last.envoyRequests}
+	return s.startServer(s.server.Addr, s.server.Admin)
+}
+
+func (s *soak) freezeEnvoy() error {
+	if err := s.envoy.Signal(syscall.SIGSTOP); err != nil {
+		return err
+	}
+	time.Sleep(time.Duration(300+s.faults.IntN(1700)) * time.Millisecond)
+	return s.envoy.Signal(syscall.SIGCONT)
+}
+
+func (s *soak) restartEnvoy() error {
+	s.envoy.Stop()
+	return s.startEnvoy(s.envoy.Addr, s.envoy.Admin)
+}
