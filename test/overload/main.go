@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	only   = flag.String("only", "", "run the scenarios whose name contains one of these, comma-separated; `untuned` runs only if named")
+	only   = flag.String("only", "", "run the scenarios whose name contains one of these, comma-separated; the untuned ones run only if named")
 	peer   = flag.String("peer", "", "run the contenders with these names, comma-separated")
 	length = flag.Duration("length", 4*time.Second, "how long a flood is measured; other measurements are in proportion")
 	images = flag.String("images", "docs/img", "where a sweep with every contender draws its plots")

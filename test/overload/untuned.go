@@ -40,7 +40,7 @@ func scaled(factor float64) time.Duration { return time.Duration(factor * float6
 func unseen(name string, workers int, mean time.Duration, pace func(rig.Usage) time.Duration) scenario {
 	rate := float64(workers) / mean.Seconds()
 	return scenario{
-		name:    "untuned, " + name,
+		name:    "untuned: " + name,
 		workers: workers, pace: pace, deadline: max(time.Second, 5*mean), capacity: rate,
 		contenders: []contender{plimsoll(adaptivePool), haproxy(haproxyName, oneQueue(workers+2, max(burstWait, mean/2), byPriority))},
 		play: func(a *arena) ([]reading, error) {
