@@ -56,9 +56,19 @@ elseif old then
 end
 
 -- One replica at a time may claim room for a request that its share is too small for.
-if pool.claimant == id or (pool.claimant and pool.claimEnds <= now) then pool.claimant = nil end
-if ask.claim >= 0 and (not pool.claimant or ask.claim < pool.claim) then
-  pool.claimant, pool.claim, pool.claimEnds = id, ask.claim, now + silence
+-- Equals take turns, or one that always has such a request would starve the rest.
+if pool.claimant and (pool.claimEnds <= now or pool.claimant == id and ask.claim < 0) then pool.claimant = nil end
+if ask.claim >= 0 and pool.claimant ~= id
+    and (not pool.claimant or ask.claim < pool.claim or ask.claim == pool.claim and pool.turnEnds <= now) then
+  pool.claimant, pool.turnEnds = id, now + silence / 2
+end
+if pool.claimant == id then pool.claim, pool.claimEnds = ask.claim, now + silence end
+
+-- A call that was planned for a higher limit than another replica's gets nothing new either.
+local relearning = now < pool.relearnt
+local barred = relearning
+for r = 1, 2 do
+  barred = barred or ask.cap[(r - 1) * lanes / 2 + 1] > (pool.limits[r] or math.huge)
 end
 
 local lease, grants = {now + ask.lease, ask.call, ask.limits[1], ask.limits[2]}, {}
@@ -66,7 +76,7 @@ for i = 1, lanes do
   local free = ask.cap[i] - pool.sums[HEAD + i]
   -- More than its due may be borrowed, out of what nobody else is owed.
   local most = math.min(free, math.max(ask.due[i], free - pool.sums[HEAD + lanes + i]))
-  if now < pool.relearnt then most = math.min(most, ask.held[i]) end
+  if barred then most = math.min(most, ask.held[i]) end
   grants[i] = math.max(0, math.min(ask.want[i], most))
   -- What it held stays its own until it says that it has stopped using it.
   lease[HEAD + i] = math.max(ask.held[i], grants[i])
@@ -76,7 +86,7 @@ for i, figure in ipairs(ask.told) do lease[HEAD + 2 * lanes + i] = figure end
 
 local others = {unpack(pool.sums, HEAD + 2 * lanes + 1, width)}
 add(lease, 1)
-local reply = {{pool.count, pool.limits[1], pool.limits[2], pool.claimant == id and 1 or 0}, grants, others}
+local head = {pool.count, pool.limits[1], pool.limits[2], pool.claimant == id and 1 or 0, relearning and 1 or 0}
 if ask.leaving then
   add(lease, -1)
   redis.call('HDEL', key, id)
@@ -85,4 +95,4 @@ else
 end
 redis.call('HSET', key, '*', cmsgpack.pack(pool))
 redis.call('PEXPIRE', key, 12 * ask.lease)
-return reply
+return {head, grants, others}

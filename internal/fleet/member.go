@@ -21,6 +21,7 @@ const (
 	// request lacks room. Both stretch with the fleet, which bounds the store's load.
 	calm, calmEach   = 100 * time.Millisecond, 2 * time.Millisecond
 	eager, eagerEach = 20 * time.Millisecond, 500 * time.Microsecond
+	longestPause     = time.Second // however large the fleet, or its leases would lapse
 	callTimeout      = time.Second
 
 	// With no renewal, a replica cuts its share to the fallback at shrinkTime, so that
@@ -147,8 +148,8 @@ func (m *Member) run() {
 			settle()
 		}
 		// A shortage cuts the pause short, but no shorter than this.
-		soonest := max(eager, time.Duration(replicas)*eagerEach)
-		pause := max(calm, time.Duration(replicas)*calmEach)
+		soonest := min(max(eager, time.Duration(replicas)*eagerEach), longestPause)
+		pause := min(max(calm, time.Duration(replicas)*calmEach), longestPause)
 		if moving {
 			pause = soonest
 		}
@@ -183,12 +184,17 @@ func (m *Member) renew(call int64) (moving bool, replicas int64) {
 	if m.status.Error != "" {
 		m.log.Info("the fleet's store is back")
 	}
+	if outlook.partial {
+		// Were the store to fail again, a replica that took itself to be alone would fall back to everything.
+		outlook.replicas, outlook.limit = max(outlook.replicas, m.outlook.replicas), lower(outlook.limit, m.outlook.limit)
+	}
 	m.answered, m.renewed, m.outlook, m.status.Fallback, m.status.Error = call, sent, outlook, false, ""
 	m.outlook.limit = lower(outlook.limit, m.terms.Settings.Max)
 	m.expiry.Reset(shrinkTime - time.Since(sent))
 	plan := m.outlook.divide(m.terms.Thresholds, &demand, m.leaving)
 	m.setShareLocked(grant.within(plan.want))
 
+	moving = outlook.partial
 	// A share that only trails the spare capacity as it comes and goes can wait.
 	for r := range ledger.NumResources {
 		i := r * levels

@@ -68,6 +68,7 @@ type outlook struct {
 	limit    ledger.Amount // the lowest in any replica's policy
 	others   told
 	claimant bool // the claim is this replica's
+	partial  bool // the store is relearning, and may not have heard from everyone
 }
 
 // plan is what a replica should have.

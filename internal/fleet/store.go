@@ -171,10 +171,11 @@ func (s *Store) renew(pool, id string, a *ask) (grant lanes, o outlook, err erro
 	if err != nil {
 		return grant, o, err
 	}
-	if len(rows) != 3 || len(rows[0]) != 4 || len(rows[1]) != numLanes || len(rows[2]) != len(a.Told) {
+	if len(rows) != 3 || len(rows[0]) != 5 || len(rows[1]) != numLanes || len(rows[2]) != len(a.Told) {
 		return grant, o, errors.New("the store's answer has the wrong shape")
 	}
-	o = outlook{replicas: rows[0][0], limit: ledger.Amount{Requests: rows[0][1], Bytes: rows[0][2]}, claimant: rows[0][3] == 1}
+	head := rows[0]
+	o = outlook{replicas: head[0], limit: ledger.Amount{Requests: head[1], Bytes: head[2]}, claimant: head[3] == 1, partial: head[4] == 1}
 	rest := rows[2]
 	for _, into := range o.others.parts() {
 		rest = rest[copy(into, rest):]
@@ -205,9 +206,10 @@ func (s *Store) run(key string, args ...string) (rows [][]int64, err error) {
 	if time.Since(c.began) >= redial {
 		s.drop(c)
 	}
-	// A store that does not know a command quotes its arguments.
+	// A store that does not know a command quotes its arguments, and may cut the password short.
+	text, _, _ := strings.Cut(err.Error(), ", with args beginning with")
 	if c.password != "" {
-		err = errors.New(strings.ReplaceAll(err.Error(), c.password, "[password]"))
+		text = strings.ReplaceAll(text, c.password, "[password]")
 	}
-	return nil, err
+	return nil, errors.New(text)
 }

@@ -13,7 +13,10 @@ func (u *storeURL) UnmarshalText(t []byte) error {
 	return fleet.CheckURL(string(t))
 }
 
-var userInfo = regexp.MustCompile(`(?s)://.*@`)
+var (
+	tlsScheme = regexp.MustCompile(`(?i)^(valkeys|rediss)://`)
+	userInfo  = regexp.MustCompile(`(?s)://.*@`)
+)
 
 // redact is for text that an error quotes, where someone may have put a password in a URL.
 func redact(quoted string) string { return userInfo.ReplaceAllLiteralString(quoted, "://[hidden]@") }
@@ -27,6 +30,9 @@ func (p *Policy) setFleet(r *reader, f fleetFile) {
 	}
 	if f.Replicas == 0 {
 		r.failf("fleet.replicas", "must be at least 1")
+	}
+	if f.CAFile != "" && !tlsScheme.MatchString(string(f.URL)) {
+		r.failf("fleet.ca_file", "has no effect without TLS; write valkeys:// in the url")
 	}
 	p.Fleet = fleet.Config{
 		URL: string(f.URL), Name: string(f.Name), PasswordFile: string(f.PasswordFile), CAFile: string(f.CAFile), Replicas: int64(f.Replicas),

@@ -114,12 +114,13 @@ func TestFaultsNameTheLineAndTheFix(t *testing.T) {
 		pool("shared: true\n    adaptive: {}\nfleet: {url: 'valkey://v'}"): "p.yaml:4: pools.default.adaptive: cannot go with shared",
 		pool("shared: true\n    tenant_max: 5\nfleet: {url: 'valkey://v'}\ntenant: {header: t}"): "tenant_max: cannot go with shared",
 		pool("requests: 5\n    adaptive: {min: 6}"):                                              "must be from 1 to the pool's 5 requests",
-		"fleet: {name: a}":                     "needs a url",
-		"fleet: {url: 'valkey:6379/x'}":        "write a URL such as",
-		"fleet: {url: 'valkey://u:se@cret@v'}": `cannot be "valkey://[hidden]@v": put the password in a file`,
-		"fleet:\n\turl: valkey://u:secret@v":   `at "\turl: valkey://[hidden]@v"`,
-		"just words":                           "p.yaml:1: needs keys and values",
-		strings.Repeat("#", MaxFileSize+1):     "4MiB at most",
+		"fleet: {url: valkey://v, ca_file: a}":                                                   "has no effect without TLS",
+		"fleet: {name: a}":                                                                       "needs a url",
+		"fleet: {url: 'valkey:6379/x'}":                                                          "write a URL such as",
+		"fleet: {url: 'valkey://u:se@cret@v'}":                                                   `cannot be "valkey://[hidden]@v": put the password in a file`,
+		"fleet:\n\turl: valkey://u:secret@v":                                                     `at "\turl: valkey://[hidden]@v"`,
+		"just words":                                                                             "p.yaml:1: needs keys and values",
+		strings.Repeat("#", MaxFileSize+1):                                                       "4MiB at most",
 	} {
 		_, err := Parse("p.yaml", []byte(text))
 		require.ErrorContains(t, err, want, "%.80s", text)

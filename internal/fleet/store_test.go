@@ -1,0 +1,139 @@
+package fleet
+
+import (
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"plimsoll/internal/ledger"
+	"plimsoll/test/rig"
+)
+
+func startStore(t *testing.T) (*Store, *rig.Valkey) {
+	t.Parallel()
+	server, err := rig.StartValkey("")
+	rig.Check(t, err)
+	t.Cleanup(server.Stop)
+	store := &Store{Config: Config{URL: server.URL(), Name: "test", Replicas: 3}}
+	t.Cleanup(store.Close)
+	return store, server
+}
+
+func every(n int64) lanes { return lanes{}.atLeast(ledger.Amount{Requests: n, Bytes: n}) }
+
+// A lessee is a replica that asks for whatever the test says.
+type lessee struct {
+	t     *testing.T
+	store *Store
+	id    string
+	limit int64
+	calls int64
+}
+
+func (l *lessee) ask(held, due, want lanes) *ask {
+	l.calls++
+	return &ask{
+		Call: l.calls, Limits: [2]int64{l.limit, l.limit}, Cap: every(l.limit),
+		Held: held, Due: due, Want: want, Told: slices.Concat(new(told).parts()...), Claim: -1,
+	}
+}
+
+func (l *lessee) renew(held, due, want lanes) (grant lanes, o outlook) {
+	require.NoError(l.t, rig.Poll(func() (err error) {
+		grant, o, err = l.store.renew("pool", l.id, l.ask(held, due, want))
+		return err
+	}))
+	return grant, o
+}
+
+// acquire waits out the store's relearning.
+func (l *lessee) acquire(n int64) {
+	require.NoError(l.t, rig.Poll(func() error {
+		if grant, _ := l.renew(lanes{}, every(n), every(n)); grant != every(n) {
+			return assert.AnError
+		}
+		return nil
+	}))
+}
+
+func TestStoreNeverGrantsWhatMayBeInUse(t *testing.T) {
+	store, server := startStore(t)
+	const limit = 20
+	random := rand.New(rand.NewPCG(3, 4))
+	upTo := func(most lanes) (l lanes) {
+		for i := range l {
+			l[i] = random.Int64N(most[i] + 1)
+		}
+		return l
+	}
+	var replicas [4]lessee
+	var shares, used [len(replicas)]lanes
+	for i := range replicas {
+		replicas[i] = lessee{t: t, store: store, id: strconv.Itoa(i), limit: limit}
+	}
+	replicas[0].acquire(1)
+	var most int64
+	for step := range 2000 {
+		if step == 1800 {
+			_, err := server.Do("FLUSHALL")
+			require.NoError(t, err)
+		}
+		i := random.IntN(len(replicas))
+		held, want := shares[i], upTo(every(limit))
+		for lane := range held {
+			held[lane] = max(held[lane], used[i][lane])
+		}
+		grant, _ := replicas[i].renew(held, upTo(want), want)
+		require.Equal(t, grant, grant.within(want))
+		// Requests come and go during the call, and its answer may be lost.
+		if used[i] = upTo(held); random.IntN(10) > 0 {
+			shares[i] = grant
+		}
+		for lane := range numLanes {
+			var sum int64
+			for j := range replicas {
+				sum += max(shares[j][lane], used[j][lane])
+			}
+			most = max(most, sum)
+		}
+	}
+	assert.EqualValues(t, limit, most)
+}
+
+func TestStoreRefusesACallThatWasOvertaken(t *testing.T) {
+	store, _ := startStore(t)
+	l := lessee{t: t, store: store, id: "a", limit: 10}
+	late := l.ask(lanes{}, lanes{}, lanes{})
+	l.acquire(10)
+	_, _, err := store.renew("pool", l.id, late)
+	assert.ErrorContains(t, err, "overtaken")
+}
+
+func TestStoreGrantsNothingToAPlanForAHigherLimit(t *testing.T) {
+	store, _ := startStore(t)
+	low, high := lessee{t: t, store: store, id: "low", limit: 10}, lessee{t: t, store: store, id: "high", limit: 100}
+	low.acquire(10)
+	grant, o := high.renew(lanes{}, every(25), every(25))
+	assert.Zero(t, grant)
+	assert.EqualValues(t, 10, o.limit.Requests)
+}
+
+func TestFirstReplicaAtAnEmptyStoreDoesNotTakeItselfToBeAlone(t *testing.T) {
+	store, _ := startStore(t)
+	terms := Terms{ledger.Fixed(ledger.Amount{Requests: 30, Bytes: 30}, level), level}
+	m := Join(store, "pool", ledger.NewPool(ledger.Settings{}), terms, false, slog.New(slog.DiscardHandler))
+	defer func() { <-m.Leave() }()
+	var first Status
+	require.NoError(t, rig.Poll(func() error {
+		if first = m.Status(); first.Calls == first.Errors {
+			return assert.AnError
+		}
+		return nil
+	}))
+	assert.EqualValues(t, 3, first.Replicas)
+}
