@@ -110,12 +110,18 @@ func (p *Process) Stop() {
 // AwaitReady waits for a 200 from an HTTP address of the process. On failure
 // it stops the process, and the error carries its log.
 func (p *Process) AwaitReady(addr, path string) error {
+	return p.await(func() error {
+		_, err := get(addr, path)
+		return err
+	})
+}
+
+func (p *Process) await(ready func() error) error {
 	err := Poll(func() error {
 		if p.Exited() {
 			return nil
 		}
-		_, err := get(addr, path)
-		return err
+		return ready()
 	})
 	if p.Exited() {
 		err = errors.New(p.cmd.ProcessState.String())
