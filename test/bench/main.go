@@ -33,6 +33,11 @@ var sections = []struct {
 	{"Tenants", tenants},
 	{"Latency on one connection", latency},
 	{"Memory", memory},
+	{"Fleet, uneven load", fleetUneven},
+	{"Fleet, faults", fleetFaults},
+	{"Fleet, CPU", fleetCPU},
+	{"Fleet, store calls", fleetCalls},
+	{"Fleet, 500 simulated replicas", fleetSimulated},
 	{"Ledger", ledgerCost},
 }
 
