@@ -29,7 +29,7 @@ func withFleet(keys string, use func(*rig.Fleet) error) error {
 	return errors.Join(use(f), f.Stop())
 }
 
-func sharedSlots(n int) string { return fmt.Sprint("shared: true, requests: ", n) }
+var sharedSlots = fmt.Sprint("shared: true, requests: ", fleetSlots)
 
 func fleetClass(priority string, rate float64) rig.Class {
 	return rig.Class{Rate: rate, Headers: map[string]string{"X-Priority": priority, rig.HoldHeader: fleetHold.String()}}
@@ -40,7 +40,7 @@ func fleetUneven(out table) error {
 	for _, c := range []struct {
 		name, keys string
 		load       float64
-	}{{"even split", fmt.Sprint("requests: ", fleetSlots/3), 1}, {"shared", sharedSlots(fleetSlots), 1}, {"shared", sharedSlots(fleetSlots), 2}} {
+	}{{"even split", fmt.Sprint("requests: ", fleetSlots/3), 1}, {"shared", sharedSlots, 1}, {"shared", sharedSlots, 2}} {
 		if err := withFleet(c.keys, func(f *rig.Fleet) error {
 			used, quiet, err := uneven(f, c.load*fleetRate)
 			out.rowf("%s\t%.0f%%\t%.1f%%\t%d\t%d of %d\t%v", c.name, 100*c.load, 100*used/fleetSlots, f.Service.Peak().Requests,
@@ -50,7 +50,7 @@ func fleetUneven(out table) error {
 			return err
 		}
 	}
-	return withFleet(sharedSlots(fleetSlots), func(f *rig.Fleet) error {
+	return withFleet(sharedSlots, func(f *rig.Fleet) error {
 		var times []time.Duration
 		for move := range 2**rounds + 1 {
 			r, began := f.Replicas[move%3], time.Now()
@@ -126,7 +126,7 @@ func fleetCPU(out table) error {
 
 func fleetCalls(out table) error {
 	out.rowf("requests/s to one replica\tits calls/s\tthe fleet's")
-	return withFleet(sharedSlots(fleetSlots), func(f *rig.Fleet) error {
+	return withFleet(sharedSlots, func(f *rig.Fleet) error {
 		for _, rate := range []float64{0, 30, 300, 1000, 3000, 6000} {
 			stop := f.Offer(f.Replicas[0], fleetClass("normal", rate))
 			time.Sleep(time.Second)
