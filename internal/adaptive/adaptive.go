@@ -30,6 +30,9 @@ type Limiter struct {
 	released      uint64
 	refused       uint64
 
+	moved       time.Duration // when a request last finished
+	refusedThen uint64        // the refusals up to then
+
 	label   uint32
 	opened  time.Duration // when the current label began
 	watched []watched     // the surge's cohorts that have yet to finish
@@ -64,8 +67,9 @@ func (l *Limiter) SetRange(least, most int64) {
 
 func (l *Limiter) bound(concurrency float64) float64 { return min(max(concurrency, l.least), l.most) }
 
-// Step reads the pool, and returns the limit and the cohort's label to give it.
-func (l *Limiter) Step(s *ledger.Snapshot, now time.Duration) (limit int64, cohort uint32) {
+// Step reads the pool, and returns its next settings. at gives those for a limit on slots.
+func (l *Limiter) Step(s *ledger.Snapshot, now time.Duration, at func(requests int64) ledger.Settings) ledger.Settings {
+	l.unjam(s, now)
 	l.readSurge(s, now)
 	if l.probe.running {
 		l.stepProbe(s, now)
@@ -80,7 +84,29 @@ func (l *Limiter) Step(s *ledger.Snapshot, now time.Duration) (limit int64, coho
 		l.level = min(l.level, max(busy, l.target)+1) - l.fall*float64(released-l.released)
 	}
 	l.level, l.released = max(l.level, l.target), released
-	return int64(min(math.Round(l.level)+float64(s.Parked), l.most)), l.label
+
+	// A parked request counts in full against every ceiling, so it adds in full to each.
+	next, widest := at(int64(math.Round(l.level))), at(int64(l.most))
+	onTop := func(a *ledger.Amount, most ledger.Amount) { a.Requests = min(a.Requests+s.Parked, most.Requests) }
+	onTop(&next.Limit, widest.Limit)
+	onTop(&next.TenantCap, widest.TenantCap)
+	for p := range next.Ceilings {
+		onTop(&next.Ceilings[p], widest.Ceilings[p])
+	}
+	next.Cohort = l.label
+	return next
+}
+
+// unjam doubles a limit whose every slot has long been held while others are turned
+// away. Nothing can be measured then, so nothing else would ever move it.
+func (l *Limiter) unjam(s *ledger.Snapshot, now time.Duration) {
+	released := s.Hold.Count()
+	if released != l.released || released == 0 || s.Used.Requests == 0 {
+		l.moved, l.refusedThen = now, s.Shed.Sum(ledger.Requests)
+	} else if now-l.moved > max(2*time.Second, time.Duration(10*s.Hold.Sum/float64(released))) && s.Shed.Sum(ledger.Requests) > l.refusedThen {
+		l.target, l.probe = l.bound(2*l.level), probe{}
+		l.moved, l.refusedThen = now, s.Shed.Sum(ledger.Requests)
+	}
 }
 
 // nextCohort closes the current one, and returns it.

@@ -163,3 +163,21 @@ func TestRangeCanChange(t *testing.T) {
 	s.limiter.SetRange(2, 8)
 	assert.EqualValues(t, 8, s.run(10*time.Second).highest)
 }
+
+func TestRequestsThatNeverEndLockNobodyOut(t *testing.T) {
+	normal := at(ledger.Normal).entry
+	for name, hog := range map[string]job{"streams": {entry: normal, stream: time.Hour}, "long polls": {entry: normal, poll: true}} {
+		s, rate := newSim(1, 16, steady(20*ms)), 2000.0
+		s.thresholds = ledger.DefaultThresholds
+		s.traffic(&rate)
+		s.run(10 * time.Second)
+		rate = 0
+		s.run(2 * time.Second)
+		for range 60 {
+			s.arrive(hog)
+		}
+		s.offer(at(ledger.Normal), func() float64 { return 300 })
+		s.run(15 * time.Second)
+		assert.Greater(t, s.run(10*time.Second).goodput(), 280.0, name)
+	}
+}

@@ -16,10 +16,11 @@ type sim struct {
 	events events
 	random *rand.Rand
 
-	book     *ledger.Book
-	settings ledger.Settings
-	limiter  *Limiter
-	jobs     map[*ledger.Entry]*job
+	book       *ledger.Book
+	settings   ledger.Settings
+	thresholds ledger.Thresholds
+	limiter    *Limiter
+	jobs       map[*ledger.Entry]*job
 
 	// The service.
 	workers  int
@@ -32,10 +33,10 @@ type sim struct {
 }
 
 type job struct {
-	entry          ledger.Entry
-	arrived        time.Duration
-	upload, stream time.Duration
-	fails, over    bool
+	entry             ledger.Entry
+	arrived           time.Duration
+	upload, stream    time.Duration
+	fails, poll, over bool
 }
 
 // tally is what happened in one run.
@@ -86,17 +87,19 @@ func newSim(seed uint64, workers int, duration func(*sim) time.Duration) *sim {
 		random: rand.New(rand.NewPCG(seed, 7)), limiter: New(4, 1000), jobs: map[*ledger.Entry]*job{},
 		workers: workers, duration: duration, deadline: time.Hour,
 	}
-	s.settings = ledger.Fixed(ledger.Amount{Requests: 1000, Bytes: 1}, ledger.Thresholds{100, 100, 100, 100, 100})
-	s.settings.QueueSize, s.settings.QueueWait, s.settings.ShedEarly = 256, time.Second, true
-	s.book = ledger.NewBook(s.settings)
+	s.thresholds, s.book = ledger.Thresholds{100, 100, 100, 100, 100}, ledger.NewBook(ledger.Settings{})
 	s.tick()
 	return s
 }
 
 func (s *sim) tick() {
-	limit, cohort := s.limiter.Step(new(s.book.Snapshot(s.now)), s.now)
-	s.settings.Limit.Requests, s.settings.Cohort = limit, cohort
+	s.settings = s.limiter.Step(new(s.book.Snapshot(s.now)), s.now, func(requests int64) ledger.Settings {
+		settings := ledger.Fixed(ledger.Amount{Requests: requests}, s.thresholds)
+		settings.QueueSize, settings.QueueWait, settings.ShedEarly = 256, time.Second, true
+		return settings
+	})
 	s.book.Configure(s.settings, s.now)
+	limit := s.settings.Limit.Requests
 	t := &s.tally
 	t.limit, t.lowest, t.highest = t.limit+float64(limit)*Interval.Seconds(), min(t.lowest, limit), max(t.highest, limit)
 	s.after(Interval, s.tick)
@@ -163,6 +166,9 @@ func (s *sim) decided(j *job) {
 const trip = 300 * time.Microsecond
 
 func (s *sim) deliver(j *job) {
+	if j.poll {
+		return // it takes no worker, and is never answered
+	}
 	if j.fails {
 		s.after(trip, func() {
 			j.over = true

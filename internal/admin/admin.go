@@ -47,11 +47,9 @@ func NewServer(s Sources) *http.Server {
 			http.Error(w, "draining", http.StatusServiceUnavailable)
 		}
 	})
-	mux.HandleFunc("GET /status.json", func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, s.status()) })
+	mux.HandleFunc("GET /status.json", func(w http.ResponseWriter, r *http.Request) { writeJSON(w, s.status(isLocal(r))) })
 	mux.HandleFunc("GET "+ObservedPath, func(w http.ResponseWriter, r *http.Request) {
-		// Not all of loopback: a mesh's proxy passes strangers on from 127.0.0.6.
-		local := strings.HasPrefix(r.RemoteAddr, "127.0.0.1:") || strings.HasPrefix(r.RemoteAddr, "[::1]:")
-		writeJSON(w, advise.Observe(s.Pools, local))
+		writeJSON(w, advise.Observe(s.Pools, isLocal(r)))
 	})
 	for pattern, file := range map[string]string{"{$}": "status.html", "status.js": "status.js", "status.css": "status.css"} {
 		mux.HandleFunc("GET /"+pattern, func(w http.ResponseWriter, r *http.Request) {
@@ -71,6 +69,11 @@ func NewServer(s Sources) *http.Server {
 		IdleTimeout:    70 * time.Second,
 		MaxHeaderBytes: 64 << 10,
 	}
+}
+
+// isLocal is not all of loopback: a mesh's proxy passes strangers on from 127.0.0.6.
+func isLocal(r *http.Request) bool {
+	return strings.HasPrefix(r.RemoteAddr, "127.0.0.1:") || strings.HasPrefix(r.RemoteAddr, "[::1]:")
 }
 
 func writeJSON[T status | advise.Observation](w http.ResponseWriter, value T) {

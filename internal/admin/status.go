@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"regexp"
 	"strings"
 	"time"
 
@@ -75,11 +76,17 @@ type shed struct {
 	Limit      ledger.Amount `json:"limit"`
 }
 
-func (s Sources) status() status {
+var secretKeys = regexp.MustCompile(`weights|headers|, at "`)
+
+func (s Sources) status(local bool) status {
 	p, reloads := s.Pools.View().Policy, s.Pools.Reloads()
 	out := status{Version: s.Version, Mode: "enforce", Draining: !s.Ready(), Problems: []processor.Problem{}}
 	if out.Policy.AgeSeconds = time.Since(reloads.Loaded).Seconds(); reloads.Err != nil {
 		out.Policy.Error = reloads.Err.Error()
+		// An error quotes the file, and a bad file's secrets are not known.
+		if !local && (p.MayHoldSecrets() || secretKeys.MatchString(out.Policy.Error)) {
+			out.Policy.Error = "The reason is in the server's log, and on this page when opened through 127.0.0.1."
+		}
 	}
 	if p.Shadow {
 		out.Mode = "shadow"

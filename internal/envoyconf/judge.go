@@ -110,7 +110,7 @@ func (j *judge) modes() {
 }
 
 func (j *judge) timer() {
-	timeout, wait := 200*time.Millisecond, longestWait(j.p)
+	timeout, wait := 200*time.Millisecond, j.p.LongestWait()
 	if set := j.f.GetMessageTimeout(); set != nil {
 		timeout = set.AsDuration()
 	}

@@ -85,7 +85,7 @@ func judgeManager(p *policy.Policy, manager tree) (found findings) {
 	default:
 		found = append(found, addressByXFF)
 	}
-	if idle, wait := manager.get("stream_idle_timeout").duration(5*time.Minute), longestWait(p); idle > 0 && idle <= wait {
+	if idle, wait := manager.get("stream_idle_timeout").duration(5*time.Minute), p.LongestWait(); idle > 0 && idle <= wait {
 		found.add(shortTimeout, fmt.Sprintf("stream_idle_timeout is %v, and a request may wait for %v", idle, wait),
 			"Envoy ends the wait with its own error, which gives no reason or delay", "raise it to at least "+seconds(MessageTimeout(p)))
 	}

@@ -44,21 +44,13 @@ func union(lists ...[]string) (all []string) {
 	return all
 }
 
-// longestWait counts pools with no queue too, since a top-up waits regardless.
-func longestWait(p *policy.Policy) (wait time.Duration) {
-	for _, pool := range p.Pools {
-		wait = max(wait, pool.QueueWait)
-	}
-	return wait
-}
-
 // longestTimeout is the most that Envoy accepts.
 const longestTimeout = time.Hour
 
 // MessageTimeout is the generated timeout. It does not count on being extended:
 // Envoy Gateway cannot allow that, and each chunk of a body undoes it.
 func MessageTimeout(p *policy.Policy) time.Duration {
-	return min(max((2*longestWait(p)+time.Second-1).Truncate(time.Second), 10*time.Second), longestTimeout)
+	return min(max((2*p.LongestWait()+time.Second-1).Truncate(time.Second), 10*time.Second), longestTimeout)
 }
 
 // mostStreams is how many streams the policy can keep open.

@@ -13,7 +13,8 @@ type Request struct {
 	Bytes    int64
 	// Oversized marks a request that can never fit. Only shadow mode admits it.
 	Oversized bool
-	// Deadline, if not 0, is how long from its arrival the request may wait at all.
+	// Deadline, if not 0, is how long from its arrival the request may wait to be let
+	// in. It does not apply to top-ups, as a proxy's timeout starts when the body ends.
 	Deadline time.Duration
 	// Rule and Path only describe the request, for OnShed.
 	Rule, Path string
@@ -144,8 +145,10 @@ func (b *Book) Resize(e *Entry, bytes int64, now time.Duration) {
 		return
 	}
 	bytes = max(bytes, 0)
-	if bytes > e.held.Bytes {
-		bytes = max(b.clamp(bytes), e.held.Bytes)
+	// The limit may have been lowered since its admission, and a clamp would hide real bytes.
+	if bytes > max(e.held.Bytes, b.settings.Max.Bytes) && b.Refuse(e, ErrTooLarge) {
+		e.Err = ErrTooLarge
+		return
 	}
 	more := Amount{Bytes: bytes - e.held.Bytes}
 	switch {
@@ -162,7 +165,7 @@ func (b *Book) Resize(e *Entry, bytes int64, now time.Duration) {
 // Patience is how long e may wait from now, and the reason for its refusal after that.
 func (b *Book) Patience(e *Entry, now time.Duration) (time.Duration, Reason) {
 	since := e.waiter.since
-	if e.Deadline != 0 && e.arrived+e.Deadline < since+b.settings.QueueWait {
+	if e.Deadline != 0 && e.waiter.lane != topUp && e.arrived+e.Deadline < since+b.settings.QueueWait {
 		return e.arrived + e.Deadline - now, Deadline
 	}
 	return since + b.settings.QueueWait - now, Timeout

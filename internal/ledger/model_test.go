@@ -222,8 +222,10 @@ func (m *model) step(b *Book, random *rand.Rand) string {
 	case action < 26:
 		if r.err = nil; bytes <= r.held.Bytes {
 			r.held.Bytes = bytes
-		} else if more := min(bytes, m.Max.Bytes) - r.held.Bytes; more > 0 {
-			m.ask(r, Amount{Bytes: more})
+		} else if bytes > m.Max.Bytes {
+			r.err = ErrTooLarge
+		} else {
+			m.ask(r, Amount{Bytes: bytes - r.held.Bytes})
 		}
 		b.Resize(r.entry, bytes, 0)
 		return "resize"

@@ -28,8 +28,13 @@ func (p *Pool) Shares() (shares []Share) {
 
 // Warnings lists what is valid but probably not meant.
 func (p *Policy) Warnings() (warnings []string) {
+	budget := 3_000_000 // rules that no index tells apart are compared in pairs
 	for _, rule := range p.rules {
-		if earlier := p.hiddenBy(rule); earlier != nil {
+		if budget < 0 {
+			warnings = append(warnings, fmt.Sprintf("the rules from line %d on are too many to check for unreachable ones", rule.line))
+			break
+		}
+		if earlier := p.hiddenBy(rule, &budget); earlier != nil {
 			warnings = append(warnings, fmt.Sprintf("rule %s on line %d is unreachable: %s on line %d matches all that it does; move it above",
 				rule.Name, rule.line, earlier.Name, earlier.line))
 		}

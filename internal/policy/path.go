@@ -49,8 +49,8 @@ func under(p, prefix string) bool {
 type urlPath struct{ written, normal string }
 
 func (p *urlPath) UnmarshalText(t []byte) error {
-	if !strings.HasPrefix(string(t), "/") || strings.ContainsAny(string(t), "?*") {
-		return errors.New("write a path that begins with /, with no query or wildcard; prefix covers all that is under a path")
+	if !strings.HasPrefix(string(t), "/") || strings.ContainsAny(string(t), "?*{} \t") {
+		return errors.New("write a path that begins with /, with no query, wildcard, template or space; prefix covers all that is under a path, and [/a, /b] is a list")
 	}
 	*p = urlPath{string(t), normalize(string(t))}
 	return nil
@@ -61,12 +61,20 @@ type pattern struct {
 	re *regexp.Regexp
 	// Every match begins with start and contains clue, which are far quicker to look for.
 	start, clue string
+	size        int // in instructions
 }
+
+// These bound the time and memory that expressions take, each and together.
+const maxPatternSize, maxPatternsSize = 10_000, 1_000_000
 
 func (p *pattern) UnmarshalText(t []byte) error {
 	tree, err := syntax.Parse(string(t), syntax.Perl)
 	if err != nil || len(t) == 0 {
 		return fmt.Errorf("write an RE2 expression (%w)", cmp.Or(err, errors.New("this is empty")))
+	}
+	program, err := syntax.Compile(tree.Simplify())
+	if p.size = len(program.Inst); err != nil || p.size > maxPatternSize {
+		return errors.New("write a smaller expression, with fewer repeats")
 	}
 	// A decoded path can hold a newline, which must not help it past a dot.
 	if p.re, err = regexp.Compile(`^(?s:` + string(t) + `)$`); err != nil {
@@ -84,6 +92,9 @@ func (p *pattern) UnmarshalText(t []byte) error {
 				p.clue = literal
 			}
 		}
+	}
+	if p.start != "" && p.start[0] != '/' {
+		return errors.New("it must match the whole path, so begin it with / or .*")
 	}
 	return nil
 }

@@ -50,6 +50,14 @@ func (p *Pool) Settings(limit ledger.Amount) ledger.Settings {
 	return s
 }
 
+// LongestWait counts pools with no queue too, since a top-up waits regardless.
+func (p *Policy) LongestWait() (wait time.Duration) {
+	for _, pool := range p.Pools {
+		wait = max(wait, pool.QueueWait)
+	}
+	return wait
+}
+
 // Heavy reports a weight of more than a slot's worth of bytes.
 func (p *Pool) Heavy(weight int64) bool { return weight > p.Limit.Bytes/p.Limit.Requests }
 
@@ -109,6 +117,9 @@ func (p *Policy) addPool(r *reader, name string, f poolFile, reply replyFile) {
 		RetryAfter:    max((time.Duration(f.Queue.Wait) + time.Second - 1).Truncate(time.Second), time.Second),
 		Shadow:        p.Shadow,
 	}
+	if r.blank[at+".adaptive"] {
+		r.failf(at+".adaptive", "is empty; write {} to turn it on, or remove it")
+	}
 	if r.has(at + ".adaptive") {
 		pool.AdaptiveMin = int64(min(f.Adaptive.Min, f.Requests))
 		if f.Adaptive.Min == 0 || f.Adaptive.Min > f.Requests && r.has(at+".adaptive.min") {
@@ -124,7 +135,7 @@ func (p *Policy) addPool(r *reader, name string, f poolFile, reply replyFile) {
 func (p *Pool) setThresholds(r *reader, written map[string]percent) {
 	at := "pools." + p.Name + ".thresholds"
 	p.Thresholds = ledger.DefaultThresholds
-	if !r.has(at) {
+	if !r.has(at) || r.blank[at] {
 		// Room is kept only for priorities that can come.
 		for priority := range slices.Index(p.Reached[:], true) + 1 {
 			p.Thresholds[priority] = 100

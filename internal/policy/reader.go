@@ -20,12 +20,12 @@ const maxValues = 500_000
 // reader fills the file's types from YAML nodes. It remembers each key's line and
 // carries on past a fault, so that one run reports them all.
 type reader struct {
-	name   string
-	text   []byte
-	lines  map[string]int  // by path, such as pools.default.bytes
-	blank  map[string]bool // keys with nothing under them
-	faults []fault
-	values int
+	name                 string
+	text                 []byte
+	lines                map[string]int  // by path, such as pools.default.bytes
+	blank                map[string]bool // keys with nothing under them
+	faults               []fault
+	values, patternsSize int
 }
 
 type fault struct {
@@ -112,9 +112,14 @@ func (r *reader) read(n *yaml.Node, out reflect.Value, path string) {
 	switch value, isText := out.Addr().Interface().(encoding.TextUnmarshaler); {
 	case isText && (null || n.Kind != yaml.ScalarNode):
 		r.failf(path, "needs a single value: %v", value.UnmarshalText(nil))
+	case isText && r.patternsSize > maxPatternsSize:
+		r.failf("", "the regular expressions are too large together; use fewer, or prefix")
 	case isText:
 		if err := value.UnmarshalText([]byte(strings.TrimSpace(n.Value))); err != nil {
 			r.failf(path, "cannot be %.80q: %v", redact(n.Value), err)
+		}
+		if p, ok := value.(*pattern); ok {
+			r.patternsSize += p.size
 		}
 	case null:
 		r.blank[path] = true
@@ -142,14 +147,17 @@ func (r *reader) readList(n *yaml.Node, out reflect.Value, path string) {
 }
 
 func (r *reader) readMapping(n *yaml.Node, out reflect.Value, path string) {
-	// The library applies merge keys and refuses repeated ones.
+	// The library applies merge keys. Its own check for repeated keys takes quadratic time.
 	var entries map[string]yaml.Node
-	if err := n.Load(&entries); err != nil {
+	if err := n.Load(&entries, yaml.WithUniqueKeys(false)); err != nil {
 		r.failYAML(path, err)
 		return
 	}
 	keyLines := map[string]int{}
 	for pair := range slices.Chunk(n.Content, 2) {
+		if first := keyLines[pair[0].Value]; first > 0 && !r.failed(path) {
+			r.faults = append(r.faults, fault{pair[0].Line, path, fmt.Sprintf("%q is on line %d already; keep one", pair[0].Value, first)})
+		}
 		keyLines[pair[0].Value] = pair[0].Line
 	}
 	if out.Kind() == reflect.Map {

@@ -64,6 +64,10 @@ func (rule *Rule) check(r *reader, at string) {
 	} else if weight := rule.scale.Of(int64(rule.body.size)); weight > rule.pool.Limit.Bytes {
 		r.failf(at+".body", "a weight of %v can never fit in the pool's %v", Size(weight), Size(rule.pool.Limit.Bytes))
 	}
+	// One stray dash parts a match from its action, and would exempt everything.
+	if rule.Exempt && !r.has(at+".match") {
+		r.failf(at+".exempt", "has no match, so it would exempt every request; add one, or write match: {} if that is meant")
+	}
 	for _, key := range []string{"pool", "priority", "scale", "release", "body"} {
 		if rule.Exempt && r.has(at+"."+key) {
 			r.failf(at+"."+key, "means nothing for an exempt request; remove it, or exempt")
@@ -90,8 +94,9 @@ func (p *Policy) rulesFor(req *Request) (rule, forPriority *Rule) {
 	return rule, rule
 }
 
-// hiddenBy finds an earlier rule that matches all that rule does.
-func (p *Policy) hiddenBy(rule *Rule) *Rule {
+// hiddenBy finds an earlier rule that matches all that rule does. It takes each
+// comparison from the budget.
+func (p *Policy) hiddenBy(rule *Rule, budget *int) *Rule {
 	// Such a rule must match any one request that this one does.
 	m := &rule.match
 	sample := target{Request: &Request{Route: string(firstOf(m.Route))}, host: firstOf(m.Host)}
@@ -99,7 +104,10 @@ func (p *Policy) hiddenBy(rule *Rule) *Rule {
 	for _, h := range m.headers {
 		sample.headers = append(sample.headers, field{h.name, string(firstOf(h.values))})
 	}
-	if first := p.index.first(&sample, func(r *Rule) bool { return r == rule || r.position < rule.position && r.match.covers(m) }); first != rule {
+	if first := p.index.first(&sample, func(r *Rule) bool {
+		*budget--
+		return r == rule || r.position < rule.position && r.match.covers(m)
+	}); first != rule {
 		return first
 	}
 	return nil

@@ -100,7 +100,7 @@ func TestIndexAgreesWithTryingEveryRule(t *testing.T) {
 			if i := slices.IndexFunc(p.rules, func(r *Rule) bool { return r.match.matches(&target) }); i >= 0 {
 				want = p.rules[i]
 				matched++
-				require.Nil(t, p.hiddenBy(want), "%s%s was reached by %+v", text, want.Name, req)
+				require.Nil(t, p.hiddenBy(want, new(0)), "%s%s was reached by %+v", text, want.Name, req)
 			}
 			require.Equal(t, want.Name, p.Classify(req).Rule.Name, "%s%+v", text, req)
 		}

@@ -123,10 +123,9 @@ func (o *adaptiveOwner) step() {
 }
 
 func (o *adaptiveOwner) stepLocked() {
-	requests, cohort := o.limiter.Step(new(o.ledger.Snapshot()), time.Since(o.epoch))
-	settings := o.policy.Settings(ledger.Amount{Requests: requests, Bytes: o.policy.Limit.Bytes})
-	settings.Cohort = cohort
-	o.ledger.Configure(settings)
+	o.ledger.Configure(o.limiter.Step(new(o.ledger.Snapshot()), time.Since(o.epoch), func(requests int64) ledger.Settings {
+		return o.policy.Settings(ledger.Amount{Requests: requests, Bytes: o.policy.Limit.Bytes})
+	}))
 	if o.timer == nil {
 		o.timer = time.AfterFunc(adaptive.Interval, o.step)
 	} else {

@@ -32,14 +32,17 @@ func (s *stream) onResponseHeaders(m *message) state {
 		return s.pass(m)
 	}
 	if s.awaiting {
-		s.awaiting = false
 		s.link.answered()
+		switch {
+		case m.status == "504" || m.status == "408":
+			return s.pass(m) // Envoy has given up, and the service may be working still
 		// A gRPC answer with no message is nearly always an error.
-		if strings.HasPrefix(m.status, "5") || m.status == "429" || s.grpc && m.endOfStream {
+		case strings.HasPrefix(m.status, "5") || m.status == "429" || s.grpc && m.endOfStream:
 			s.reservation.Note(ledger.Failed)
-		} else {
+		default:
 			s.reservation.Note(ledger.Answered)
 		}
+		s.awaiting = false
 	}
 	if s.releaseOn == nil || !strings.HasPrefix(m.status, *s.releaseOn) {
 		return s.pass(m)

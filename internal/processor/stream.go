@@ -133,7 +133,8 @@ func (s *stream) onRequestHeaders(m *message) state {
 	s.held = class.Body.Weight()
 	s.askedResponse = s.planEnding(req, &class)
 	a := admission{bodyModes: s.duplex, responseHeaders: s.askedResponse}
-	if !req.Tunnel() && s.watch(class.Body) && a.request != fullDuplex {
+	// Body modes can hang a handshake, but a real one declares no large body.
+	if (!req.Tunnel() || s.pool.Heavy(s.held)) && s.watch(class.Body) && a.request != fullDuplex {
 		a.request = filterv3.ProcessingMode_STREAMED
 	}
 	return s.sendNoted(s.admissions.get(a))

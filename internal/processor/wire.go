@@ -83,7 +83,7 @@ func (m *message) decodeHeaders(f fields, p *policy.Policy) {
 		case 1:
 			for list := f.inner(); list.next(); {
 				if list.number == 1 {
-					m.decodeHeader(list.inner(), p)
+					m.decodeHeader(&list, p)
 				}
 			}
 		case 3:
@@ -93,9 +93,9 @@ func (m *message) decodeHeaders(f fields, p *policy.Policy) {
 	m.request.HasBody = m.phase == requestHeaders && !m.endOfStream
 }
 
-func (m *message) decodeHeader(f fields, p *policy.Policy) {
-	var name, value []byte
-	for f.next() {
+func (m *message) decodeHeader(list *fields, p *policy.Policy) {
+	name, value, ok := shortHeader(list.bytes)
+	for f := list.inner(); !ok && f.next(); {
 		switch f.number {
 		case 1:
 			name = f.bytes
@@ -108,6 +108,19 @@ func (m *message) decodeHeader(f fields, p *policy.Policy) {
 	} else if string(name) == ":status" {
 		m.status = string(value)
 	}
+}
+
+// shortHeader reads the usual form in one go: a name and a raw value, each with a length of one byte.
+func shortHeader(b []byte) (name, value []byte, ok bool) {
+	const nameTag, rawValueTag = 1<<3 | byte(protowire.BytesType), 3<<3 | byte(protowire.BytesType)
+	if len(b) < 2 || b[0] != nameTag || b[1] >= 0x80 {
+		return nil, nil, false
+	}
+	end := 2 + int(b[1])
+	if len(b) < end+2 || b[end] != rawValueTag || b[end+1] >= 0x80 || int(b[end+1]) != len(b)-end-2 {
+		return nil, nil, false
+	}
+	return b[2:end], b[end+2:], true
 }
 
 func (m *message) decodeBody(f fields) {

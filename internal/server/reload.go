@@ -57,10 +57,14 @@ func (o Options) reload(set *pools.Set, file reading, log *slog.Logger) {
 		log.Error("policy not reloaded; the old one stays in force", "error", err)
 		return
 	}
-	before := set.View().Policy.Reads.Names()
+	old := set.View().Policy
+	before := old.Reads.Names()
 	set.Reload(p)
 	log.Info("policy reloaded", "shadow", p.Shadow)
 	logPolicy(log, p)
+	if wait := p.LongestWait(); wait > old.LongestWait() && o.MaxWait == 0 {
+		log.Warn("the policy waits longer than it did, and Envoy's message_timeout must be longer still; run extproc check", "wait", wait)
+	}
 	if added := slices.DeleteFunc(p.Reads.Names(), func(name string) bool { return slices.Contains(before, name) }); len(added) > 0 {
 		log.Warn("the policy reads more than it did, and Envoy must forward it; run extproc check", "reads", strings.Join(added, ", "))
 	}

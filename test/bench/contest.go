@@ -55,7 +55,8 @@ func stockContender(l load) contender {
 			return nil, nil, err
 		}
 		return p, p.Stop, rig.Poll(func() error {
-			conn, err := net.Dial(network(addr))
+			kind, at := network(addr)
+			conn, err := net.Dial(kind, at)
 			if err == nil {
 				conn.Close()
 			}

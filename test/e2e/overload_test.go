@@ -2,11 +2,13 @@ package e2e
 
 import (
 	"context"
+	"net/http"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"plimsoll/test/rig"
 )
@@ -35,6 +37,14 @@ func TestAbandonedBodyStaysReservedWhileTheServiceHasIt(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestBodyStaysReservedAfterARouteTimeout(t *testing.T) {
+	onEveryEnvoy(t, pool(stallPool+", linger: 10m, queue: {size: 0}"), func(t *testing.T, s *stack) {
+		require.Equal(t, http.StatusGatewayTimeout, s.hold(1, large()).calls[0].wait().status)
+		s.awaitMetric(inFlight, 0)
+		s.requireShed(s.do(large()), "queue_full")
+	}, func(c *rig.Config) { c.Route("http").GetRoute().Timeout = durationpb.New(3 * time.Second) })
 }
 
 func TestAnsweredBodyDoesNotLinger(t *testing.T) {

@@ -175,3 +175,13 @@ func TestTrickleBelowTheRateEarnsNoReprieve(t *testing.T) {
 		assert.Equal(t, 1, s.metric(shed, "reason=stalled"))
 	})
 }
+
+func TestUpgradeHeaderDoesNotExcuseAStalledBody(t *testing.T) {
+	onEveryEnvoy(t, patient, func(_ *testing.T, s *stack) {
+		s.showOverrides()
+		stalled := s.dial(http.MethodPost, "/", "Connection: upgrade", "Upgrade: websocket", "Content-Length: "+strconv.Itoa(largeBody))
+		s.awaitMetric(bytesHeld, largeBody)
+		s.requireServed(s.do(large()))
+		s.requireShed(stalled.head(), "stalled")
+	})
+}
