@@ -12,6 +12,7 @@
 package adaptive
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -36,6 +37,8 @@ type Limiter struct {
 	label   uint32
 	opened  time.Duration // when the current label began
 	watched []watched     // the surge's cohorts that have yet to finish
+	brake   float64       // a ceiling on the level; 0 for none
+	braked  time.Duration
 	surge   surge
 
 	pressedSince time.Duration // 0 while the limit holds nobody back
@@ -86,7 +89,7 @@ func (l *Limiter) Step(s *ledger.Snapshot, now time.Duration, at func(requests i
 	l.level, l.released = max(l.level, l.target), released
 
 	// A parked request counts in full against every ceiling, so it adds in full to each.
-	next, widest := at(int64(math.Round(l.level))), at(int64(l.most))
+	next, widest := at(int64(math.Round(l.bound(min(l.level, cmp.Or(l.brake, l.most)))))), at(int64(l.most))
 	onTop := func(a *ledger.Amount, most ledger.Amount) { a.Requests = min(a.Requests+s.Parked, most.Requests) }
 	onTop(&next.Limit, widest.Limit)
 	onTop(&next.TenantCap, widest.TenantCap)

@@ -157,7 +157,8 @@ func (p *probe) decide() (m move, ok bool) {
 	}
 
 	g, stderr = gain(below, above, p.spread)
-	switch flat := g < 0.1 && g+2*stderr < restingGain+0.2 && (!roomy || stderr < 0.1); {
+	doubt := stderr * math.Log(p.ratio)
+	switch flat := g < 0.1 && g+2*stderr < restingGain+0.2 && stderr < 0.25 && (!roomy || stderr < 0.1); {
 	case flat && p.heading > 0:
 		return move{p.low / 1.1, narrowest, 0}, true
 	case flat && wide && p.heading < 0:
@@ -166,9 +167,10 @@ func (p *probe) decide() (m move, ok bool) {
 		return move{p.low / 1.2, 1.6, -1}, true
 	case flat:
 		return move{p.low / 1.07, narrowest, -1}, true
-	case stderr*math.Log(p.ratio) > 0.045:
+	// Too high a limit costs less than too low a one, so a rise takes less evidence.
+	case doubt > 0.045 && (doubt > 0.1 || g-stderr < restingGain):
 		return m, false
 	}
 	// Below the knee goodput is in proportion to load, which says where it is.
-	return move{p.low * math.Pow(p.high/p.low, min(g, 1)) / math.Pow(narrowest, restingGain), narrowest, 0}, true
+	return move{p.low * math.Pow(p.high/p.low, min(g, 1)) * (1 + doubt) / math.Pow(narrowest, restingGain), narrowest, 0}, true
 }

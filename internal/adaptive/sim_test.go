@@ -217,13 +217,13 @@ func (s *sim) run(d time.Duration) *tally {
 		next := heap.Pop(&s.events).(event)
 		s.now = next.at
 		next.do()
-		for i := 0; i < len(s.book.Decided); i++ {
-			if j := s.jobs[s.book.Decided[i]]; j != nil {
+		for ; len(s.book.Decided) > 0; s.book.Decided = s.book.Decided[1:] {
+			if j := s.jobs[s.book.Decided[0]]; j != nil {
 				delete(s.jobs, &j.entry)
 				s.decided(j)
 			}
 		}
-		s.book.Decided, s.book.Sheds = s.book.Decided[:0], s.book.Sheds[:0]
+		s.book.Sheds = s.book.Sheds[:0]
 	}
 	s.tally.limit /= d.Seconds()
 	return new(s.tally)

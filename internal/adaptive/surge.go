@@ -18,7 +18,19 @@ type surge struct {
 const (
 	rise       = 1.5
 	minSamples = 10
+	// brakeTime is how long a doubt stops the load from rising further. Whatever gets
+	// into a service that thrashes is slow to leave, so this does not wait for proof.
+	brakeTime = 500 * time.Millisecond
 )
+
+// doubts reports a rise that has brought no gain.
+func (u *surge) doubts(s sample) bool {
+	if u.last.count == 0 || s.count < minSamples || s.concurrency() < rise*u.last.concurrency() {
+		return false
+	}
+	g, stderr := gain(u.last, s, 0)
+	return g+2*stderr < 0.5
+}
 
 // add returns the concurrency at the knee, or 0 if none is in sight.
 func (u *surge) add(s sample) (knee float64) {
@@ -29,7 +41,7 @@ func (u *surge) add(s sample) (knee float64) {
 		u.last = u.last.plus(0.75, s)
 	case ratio >= rise:
 		switch g, stderr := gain(u.last, s, 0); {
-		case g+2*stderr < 0.5:
+		case u.doubts(s):
 			if u.flat++; u.flat == 1 {
 				u.before = u.last
 			} else {
@@ -59,19 +71,27 @@ func (l *Limiter) watch(s *ledger.Snapshot, now time.Duration) {
 
 	// A burst that the queue absorbs is left alone.
 	refused := s.Shed.Sum(ledger.Requests)
-	if !pressed(c) {
+	switch {
+	case !pressed(c) || l.brake > 0:
 		l.pressedSince = 0
-	} else if l.pressedSince == 0 {
+	case l.pressedSince == 0:
 		l.pressedSince = now
-	} else if l.level <= l.target && (refused > l.refused || now-l.pressedSince > s.Settings.QueueWait/2) {
+	case l.level <= l.target && (refused > l.refused || now-l.pressedSince > s.Settings.QueueWait/2):
 		l.startProbe(now)
 	}
 	l.refused = refused
 }
 
 func (l *Limiter) readSurge(s *ledger.Snapshot, now time.Duration) {
+	if now-l.braked > brakeTime {
+		l.brake = 0
+	}
 	for len(l.watched) > 0 {
 		sample, ready := l.watched[0].read(s, now)
+		// The unfinished can only turn out slower, so a cohort can raise a doubt early.
+		if l.brake == 0 && l.surge.doubts(sample) {
+			l.brake, l.braked = max(2*rise*sample.concurrency(), float64(s.Used.Requests-s.Parked)), now
+		}
 		if !ready {
 			return
 		}
@@ -80,6 +100,7 @@ func (l *Limiter) readSurge(s *ledger.Snapshot, now time.Duration) {
 		}
 		// The estimate is rough, so the probe finishes the job.
 		if knee := l.surge.add(sample); knee > 0 && l.bound(2*knee) < l.target/rise {
+			l.brake = 0
 			l.target, l.fall, l.probe = l.bound(2*knee), 0.9, probe{ratio: widest, heading: -1}
 		}
 	}

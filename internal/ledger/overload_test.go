@@ -68,18 +68,18 @@ func TestBurstGetsTheWholeWaitBeforeAndAfterAnOverload(t *testing.T) {
 }
 
 func TestStandingQueueAdmitsOnlyTheFresh(t *testing.T) {
-	for _, scale := range []time.Duration{1, 10} {
-		x := newTraffic(Amount{16, 1}, scale*20*time.Millisecond, scale*time.Second)
+	for _, tick := range []time.Duration{time.Millisecond, 10 * time.Millisecond} {
+		x := newTraffic(Amount{16, 1}, 20*tick, 1000*tick)
 		flood := func() {
-			if x.now%(scale*time.Millisecond) == 0 {
+			if x.now%tick == 0 {
 				x.send(3, Request{Priority: Low})
 			}
-			if x.now%(scale*500*time.Millisecond) == 0 {
+			if x.now%(500*tick) == 0 {
 				x.send(100, Request{Priority: High})
 			}
 		}
-		x.run(scale*time.Second, flood)
-		x.run(scale*2*time.Second, flood)
+		x.run(1000*tick, flood)
+		x.run(2000*tick, flood)
 		assert.LessOrEqual(t, slices.Max(x.waits[Low]), x.hold)
 		assert.Len(t, x.waits[High], 400, "each priority is judged apart")
 		assert.InDelta(t, 1600, len(x.waits[Low])+len(x.waits[High]), 20, "no slot idles")

@@ -76,7 +76,7 @@ func newRefusal(n note, grpc bool, p policy.Reply, delay time.Duration) refusal 
 	case ledger.Stalled:
 		return refusal{note: n, status: http.StatusRequestTimeout, code: codes.DeadlineExceeded, grpc: grpc}
 	default:
-		return refusal{n, p.Status, p.GRPCStatus, grpc, delay, p.Jitter * rand.N[time.Duration](jitterSteps+1) / jitterSteps}
+		return refusal{n, p.Status, p.GRPCStatus, grpc, delay, time.Duration(int64(p.Jitter) * rand.Int64N(jitterSteps+1) / jitterSteps)}
 	}
 }
 

@@ -57,7 +57,8 @@ const (
 )
 
 func (s *stream) converse() {
-	for s.receive() && s.answer() {
+	for more := true; more; {
+		more = s.receive() && s.answer()
 	}
 }
 
