@@ -12,18 +12,16 @@ import (
 	"golang.org/x/text/transform"
 
 	"plimsoll/internal/policy"
+	"plimsoll/internal/yamldoc"
 )
 
 // The limits on what Check reads. YAML takes ten times as much to parse as JSON.
 const (
 	maxJSONSize, maxJSONValues = 128 << 20, 5_000_000
-	maxYAMLSize, maxYAMLValues = 16 << 20, 1_000_000
-	maxDepth                   = 200
+	maxYAMLValues              = 1_000_000
 	// Patches are judged against each other, and routes once for each filter that serves them.
 	maxPatches, maxRoutes = 5000, 1_000_000
 )
-
-var errTooDeep = fmt.Errorf("nested more than %d deep", maxDepth)
 
 // read gives the list of the documents in r.
 func read(r io.Reader) (tree, error) {
@@ -36,7 +34,7 @@ func read(r io.Reader) (tree, error) {
 	}
 	if start := bytes.TrimSpace(text); len(start) > 0 && (start[0] == '{' || start[0] == '[') {
 		root, notJSON := readJSON(text)
-		if notJSON == nil || len(text) > maxYAMLSize {
+		if notJSON == nil || len(text) > yamldoc.MaxSize {
 			return root, notJSON
 		}
 		if root, err = readYAML(text); err != nil {
@@ -47,25 +45,17 @@ func read(r io.Reader) (tree, error) {
 	return readYAML(text)
 }
 
-// count is a quick estimate, to refuse a file before its tree takes the memory.
-func count(text []byte, marks ...string) (n int) {
-	for _, mark := range marks {
-		n += bytes.Count(text, []byte(mark))
-	}
-	return n
-}
-
 func readJSON(text []byte) (tree, error) {
-	if count(text, ",", "{", "[") > maxJSONValues {
+	if yamldoc.Count(text, ",", "{", "[") > maxJSONValues {
 		return tree{}, fmt.Errorf("more than %d values", maxJSONValues)
 	}
 	var root any
 	err := json.Unmarshal(text, &root)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return tree{}, fmt.Errorf("line %d: %w", 1+count(text[:syntax.Offset], "\n"), err)
+		return tree{}, fmt.Errorf("line %d: %w", 1+yamldoc.Count(text[:syntax.Offset], "\n"), err)
 	}
-	if err == nil && deeper(root, maxDepth) {
-		err = errTooDeep
+	if err == nil && deeper(root, yamldoc.MaxDepth) {
+		err = yamldoc.ErrTooDeep
 	}
 	return tree{root}, err
 }
@@ -88,24 +78,11 @@ func deeper(v any, limit int) bool {
 	return false
 }
 
-var errTooMuchYAML = fmt.Errorf("YAML may be %v and %d values at most, with aliases expanded; JSON may be more",
-	policy.Size(maxYAMLSize), maxYAMLValues)
-
 func readYAML(text []byte) (tree, error) {
-	if len(text) > maxYAMLSize || max(count(text, ",", "{", "[", ": ", "- ", "? "), count(text, "\n")) > maxYAMLValues {
-		return tree{}, errTooMuchYAML
-	}
-	var documents []any
-	var e expansion
-	loader, err := yaml.NewLoader(bytes.NewReader(text))
-	for err == nil && e.err == nil {
-		var doc yaml.Node
-		if err = loader.Load(&doc); err == nil && len(doc.Content) > 0 {
-			documents = append(documents, e.expand(doc.Content[0], 0))
-		}
-	}
-	if errors.Is(err, io.EOF) {
-		err = nil
+	documents, err := yamldoc.Parse(text, maxYAMLValues)
+	if errors.Is(err, yamldoc.ErrTooLarge) {
+		err = fmt.Errorf("YAML may be %v and %d values at most, with aliases expanded; JSON may be more",
+			policy.Size(yamldoc.MaxSize), maxYAMLValues)
 	}
 	// Quoting the line shows up a tab or an odd space, which an editor would not.
 	if bad, ok := errors.AsType[*yaml.LoadError](err); ok {
@@ -113,32 +90,29 @@ func readYAML(text []byte) (tree, error) {
 			err = fmt.Errorf("line %d: %s, at %+.60q", n, bad.Message, lines[n-1])
 		}
 	}
-	return tree{documents}, errors.Join(err, e.err)
+	var e expansion
+	var roots []any
+	for _, doc := range documents {
+		roots = append(roots, e.expand(doc.Content[0]))
+	}
+	return tree{roots}, errors.Join(err, e.err)
 }
 
-// expansion turns nodes into a tree, with one budget for all documents. Scalars
-// stay text, so quotes make no difference.
-type expansion struct {
-	values, size int
-	err          error
-}
+// expansion turns nodes into a tree, and keeps the first fault. Scalars stay
+// text, so quotes make no difference.
+type expansion struct{ err error }
 
-func (e *expansion) expand(n *yaml.Node, depth int) any {
-	e.values, e.size = e.values+1, e.size+len(n.Value)
+func (e *expansion) expand(n *yaml.Node) any {
 	switch {
 	case e.err != nil:
-	case e.values > maxYAMLValues || e.size > maxYAMLSize:
-		e.err = errTooMuchYAML
-	case depth > maxDepth:
-		e.err = errTooDeep
 	case n.Kind == yaml.AliasNode:
-		return e.expand(n.Alias, depth+1)
+		return e.expand(n.Alias)
 	case n.Kind == yaml.MappingNode:
-		return e.mapping(n, depth)
+		return e.mapping(n)
 	case n.Kind == yaml.SequenceNode:
 		list := []any{}
 		for _, item := range n.Content {
-			list = append(list, e.expand(item, depth+1))
+			list = append(list, e.expand(item))
 		}
 		return list
 	case n.ShortTag() != "!!null":
@@ -147,11 +121,11 @@ func (e *expansion) expand(n *yaml.Node, depth int) any {
 	return nil
 }
 
-func (e *expansion) mapping(n *yaml.Node, depth int) map[string]any {
+func (e *expansion) mapping(n *yaml.Node) map[string]any {
 	m := map[string]any{}
 	var merged []tree
 	for i := 0; i+1 < len(n.Content); i += 2 {
-		key, value := n.Content[i], e.expand(n.Content[i+1], depth+1)
+		key, value := n.Content[i], e.expand(n.Content[i+1])
 		if _, twice := m[key.Value]; twice && e.err == nil {
 			e.err = fmt.Errorf("line %d: %s is there twice; keep one", key.Line, key.Value)
 		} else if key.Value == "<<" {

@@ -2,7 +2,6 @@
 package policy
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -14,10 +13,14 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"plimsoll/internal/fleet"
+	"plimsoll/internal/yamldoc"
 )
 
 // MaxFileSize is several times what a ConfigMap can hold.
 const MaxFileSize = 4 << 20
+
+// maxValues bounds what aliases can expand to.
+const maxValues = 500_000
 
 // Policy is a checked policy file. It never changes, so it is safe to share.
 type Policy struct {
@@ -113,10 +116,14 @@ func Parse(name string, text []byte) (*Policy, error) {
 
 // document finds the one YAML document that says anything, or nil.
 func (r *reader) document() (root *yaml.Node) {
-	loader, err := yaml.NewLoader(bytes.NewReader(r.text))
-	for err == nil {
-		var doc yaml.Node
-		if err = loader.Load(&doc); err != nil || len(doc.Content) == 0 || doc.Content[0].ShortTag() == "!!null" {
+	documents, err := yamldoc.Parse(r.text, maxValues)
+	if errors.Is(err, yamldoc.ErrTooLarge) {
+		r.failf("", "more than %d values or %v, with aliases expanded", maxValues, Size(yamldoc.MaxSize))
+	} else if err != nil {
+		r.failYAML("", err)
+	}
+	for _, doc := range documents {
+		if doc.Content[0].ShortTag() == "!!null" {
 			continue
 		}
 		if root != nil {
@@ -124,9 +131,6 @@ func (r *reader) document() (root *yaml.Node) {
 			break
 		}
 		root = doc.Content[0]
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		r.failYAML("", err)
 	}
 	return root
 }

@@ -14,18 +14,15 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// maxValues bounds what aliases can expand to.
-const maxValues = 500_000
-
 // reader fills the file's types from YAML nodes. It remembers each key's line and
 // carries on past a fault, so that one run reports them all.
 type reader struct {
-	name                 string
-	text                 []byte
-	lines                map[string]int  // by path, such as pools.default.bytes
-	blank                map[string]bool // keys with nothing under them
-	faults               []fault
-	values, patternsSize int
+	name         string
+	text         []byte
+	lines        map[string]int  // by path, such as pools.default.bytes
+	blank        map[string]bool // keys with nothing under them
+	faults       []fault
+	patternsSize int
 }
 
 type fault struct {
@@ -98,10 +95,6 @@ func (r *reader) err() error {
 }
 
 func (r *reader) read(n *yaml.Node, out reflect.Value, path string) {
-	if r.values++; r.values > maxValues {
-		r.failf("", "more than %d values, with aliases expanded", maxValues)
-		return
-	}
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias
 	}
@@ -139,10 +132,10 @@ func (r *reader) readList(n *yaml.Node, out reflect.Value, path string) {
 		items = n.Content
 	}
 	out.Set(reflect.MakeSlice(out.Type(), len(items), len(items)))
-	for i := 0; i < len(items) && r.values <= maxValues; i++ {
+	for i, item := range items {
 		at := fmt.Sprintf("%s[%d]", path, i)
-		r.lines[at] = items[i].Line
-		r.read(items[i], out.Index(i), at)
+		r.lines[at] = item.Line
+		r.read(item, out.Index(i), at)
 	}
 }
 
