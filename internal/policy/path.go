@@ -67,14 +67,35 @@ type pattern struct {
 // These bound the time and memory that expressions take, each and together.
 const maxPatternSize, maxPatternsSize = 10_000, 1_000_000
 
+var errLargePattern = errors.New("write a smaller expression, with fewer repeats")
+
+// roughSize is within a few times of the instructions that tree compiles to.
+func roughSize(tree *syntax.Regexp) int {
+	if tree.Op == syntax.OpLiteral {
+		return len(tree.Rune)
+	}
+	size := 1
+	for _, sub := range tree.Sub {
+		size += roughSize(sub)
+	}
+	if tree.Op == syntax.OpRepeat {
+		size *= max(tree.Min, tree.Max)
+	}
+	return size
+}
+
 func (p *pattern) UnmarshalText(t []byte) error {
 	tree, err := syntax.Parse(string(t), syntax.Perl)
 	if err != nil || len(t) == 0 {
 		return fmt.Errorf("write an RE2 expression (%w)", cmp.Or(err, errors.New("this is empty")))
 	}
+	// A few kilobytes of repeats would take half a gigabyte to compile.
+	if roughSize(tree) > 10*maxPatternSize {
+		return errLargePattern
+	}
 	program, err := syntax.Compile(tree.Simplify())
 	if p.size = len(program.Inst); err != nil || p.size > maxPatternSize {
-		return errors.New("write a smaller expression, with fewer repeats")
+		return errLargePattern
 	}
 	// A decoded path can hold a newline, which must not help it past a dot.
 	if p.re, err = regexp.Compile(`^(?s:` + string(t) + `)$`); err != nil {
