@@ -52,13 +52,18 @@ func memory(out table) error {
 	if err := hold(ctx, envoy, gate, *held); err != nil {
 		return err
 	}
+	if err := rig.Poll(func() error {
+		if n := gate.Arrived(); n < *held {
+			return fmt.Errorf("only %d requests are held", n)
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
 	if _, err := busy(envoy, 5*time.Second); err != nil {
 		return err
 	}
 	loaded, err := resident(server.Process)
-	if gate.Arrived() != *held {
-		return fmt.Errorf("only %d requests are held", gate.Arrived())
-	}
 	out.rowf("idle\t%.1f MiB", idle/(1<<20))
 	out.rowf("each of %d held requests, under load\t%.1f KiB", *held, (loaded-idle)/float64(*held)/1024)
 	return err
