@@ -36,17 +36,24 @@ type sizing struct {
 func Advise(current *policy.Policy, seen map[string]Seen, memory policy.Size) ([]byte, error) {
 	var requests uint64
 	var span time.Duration
-	var bytes int64
+	var measured, unmeasured []*sized // the pools' bytes
 	sizings := make([]sizing, len(current.Pools))
 	for i, pool := range current.Pools {
 		s := seen[pool.Name]
 		n, _ := s.total()
 		requests, span = requests+n, max(span, s.Last-s.First)
 		sizings[i] = size(pool, &s)
-		bytes += sizings[i].bytes.value
+		if s.Peak.Bytes > 0 {
+			measured = append(measured, &sizings[i].bytes)
+		} else {
+			unmeasured = append(unmeasured, &sizings[i].bytes)
+		}
 	}
 	if requests == 0 {
 		return nil, errors.New("the server has seen no traffic, so there is nothing to advise from; is Envoy sending it any?")
+	}
+	if memory > 0 {
+		fitMemory(int64(memory), measured, unmeasured)
 	}
 
 	doc, err := newDocument(current.Text)
@@ -58,12 +65,6 @@ func Advise(current *policy.Policy, seen map[string]Seen, memory policy.Size) ([
 	}
 	for i, pool := range current.Pools {
 		s := &sizings[i]
-		if memory > 0 && bytes > int64(memory) {
-			s.bytes = sized{
-				max(roundDown(int64(float64(s.bytes.value)*float64(memory)/float64(bytes))), 1),
-				fmt.Sprintf("cut from %v to fit --memory; %s", policy.Size(s.bytes.value), s.bytes.evidence),
-			}
-		}
 		if s.maxBody.value > s.bytes.value {
 			s.maxBody = sized{s.bytes.value, "no body can be larger than bytes; " + s.maxBody.evidence}
 		}
@@ -91,7 +92,7 @@ func Advise(current *policy.Policy, seen map[string]Seen, memory policy.Size) ([
 }
 
 func size(pool *policy.Pool, s *Seen) sizing {
-	const unseen = "unchanged: no traffic was seen"
+	const unseen = "no traffic was seen"
 	out := sizing{requests: sized{pool.Limit.Requests, unseen}, bytes: sized{pool.Limit.Bytes, unseen}, maxBody: sized{pool.MaxBody, unseen}}
 	requests, lowest := s.total()
 	if requests == 0 {
@@ -131,7 +132,7 @@ func size(pool *policy.Pool, s *Seen) sizing {
 
 func (out *sizing) sizeBodies(pool *policy.Pool, s *Seen, limitFor func(int64) int64, notes string) {
 	if s.Peak.Bytes == 0 {
-		out.bytes.evidence, out.maxBody.evidence = "unchanged: no bodies were seen", "no bodies were seen"
+		out.bytes.evidence, out.maxBody.evidence = "no bodies were seen", "no bodies were seen"
 	} else {
 		out.maxBody.evidence = "the largest body weighed " + policy.Size(s.Largest).Rounded()
 		evidence := policy.Size(s.Peak.Bytes).Rounded() + " at once at the most"

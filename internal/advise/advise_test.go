@@ -130,6 +130,13 @@ func TestMemoryCapsAllThePoolsTogether(t *testing.T) {
 	assert.InDelta(t, 95<<20, p.Pools[0].Limit.Bytes+p.Pools[1].Limit.Bytes, 5<<20)
 }
 
+func TestPoolWithoutBodiesTakesNoMemoryFromOneThatNeedsIt(t *testing.T) {
+	seen := map[string]Seen{"default": peaked(ledger.Normal, 10, 0), "uploads": peaked(ledger.Normal, 10, 100<<20)}
+	p, _ := advised(t, "pools: {uploads: {}}", seen, 256<<20)
+	assert.Greater(t, p.Pools[1].Limit.Bytes, int64(100<<20))
+	assert.LessOrEqual(t, p.Pools[0].Limit.Bytes+p.Pools[1].Limit.Bytes, int64(256<<20))
+}
+
 func TestNoTrafficIsAnError(t *testing.T) {
 	_, err := Advise(policy.Default(), nil, 0)
 	require.ErrorContains(t, err, "no traffic")
