@@ -13,10 +13,30 @@ envoyGateway:
 # Whether requests fail while Plimsoll is down, or go through uncounted.
 failClosed: false
 
-# The policy file. Limits are for each replica, so two replicas admit twice as much.
+# The policy file. Limits are for each replica, so two replicas admit twice as much,
+# unless a pool has `shared: true` and `fleet.url` names a store.
 # Unless it has a `mode`, it is in shadow mode until a pool has `requests`, `bytes` or `adaptive`.
 policy: {}
 replicas: 2
+
+# Existing Secrets for the store in policy.fleet. The chart mounts them, and names the files in the policy.
+fleet:
+  passwordSecret: {name: "", key: password}
+  # For a valkeys:// store whose certificate is from a private CA.
+  caSecret: {name: "", key: ca.crt}
+
+monitoring:
+  # How Prometheus finds the pods: none, annotations, or podMonitor for the Prometheus Operator.
+  scrape: none
+  # A PrometheusRule, for the Prometheus Operator.
+  alerts: false
+  # PromQL matchers for the Envoys that should be asking Plimsoll, such as pod=~"edge-.*".
+  # Empty means all those in the namespace of the gateway's pods.
+  envoyMatchers: ""
+  # A ConfigMap that Grafana's sidecar loads.
+  dashboard: false
+  # Further labels for these resources, if your Prometheus or Grafana selects by them.
+  labels: {}
 
 image:
   repository: plimsoll
@@ -34,7 +54,7 @@ drain:
 
 networkPolicy:
   enabled: true
-  # Peers that may reach the probes and metrics. Empty means all.
+  # Peers that may reach the probes, metrics and status page. Empty means all.
   adminFrom: []
 
 resources:

@@ -109,7 +109,9 @@ func TestAPIServerAcceptsEveryManifest(t *testing.T) {
 			all[p.kind+", "+name] = p.chart(t, policies(t)[name])
 		}
 		all[p.kind+", every value"] = p.chart(t, "{}", "failClosed=true,replicas=1,image.pullSecrets[0].name=pull",
-			"podAnnotations.a=b,nodeSelector.a=b,tolerations[0].operator=Exists,networkPolicy.adminFrom[0].podSelector.matchLabels.a=b")
+			"podAnnotations.a=b,nodeSelector.a=b,tolerations[0].operator=Exists,networkPolicy.adminFrom[0].podSelector.matchLabels.a=b",
+			"monitoring.scrape=annotations,monitoring.dashboard=true,monitoring.labels.a=b")
+		all[p.kind+", fleet"] = p.chart(t, sharedPolicy("valkeys://valkey:6379"), bothSecrets)
 	}
 	for name, manifests := range all {
 		t.Run(name, func(t *testing.T) { assert.NoError(t, k.judge(manifests)) })

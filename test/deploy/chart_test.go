@@ -127,11 +127,15 @@ func TestOnlyTheProxyMayReachGRPC(t *testing.T) {
 func TestWrongValuesAreRefused(t *testing.T) {
 	t.Parallel()
 	for value, want := range map[string]string{
-		"replica=3":              "replica",
-		"replicas=0":             "replicas",
-		"proxy=nginx":            "envoy-gateway",
-		"proxy=envoy-gateway":    "set envoyGateway.gateway",
-		"drain.delaySeconds=600": "drain.timeoutSeconds",
+		"replica=3":                        "replica",
+		"replicas=0":                       "replicas",
+		"proxy=nginx":                      "envoy-gateway",
+		"proxy=envoy-gateway":              "set envoyGateway.gateway",
+		"drain.delaySeconds=600":           "drain.timeoutSeconds",
+		"monitoring.scrape=yes":            "podMonitor",
+		"fleet.password=secret":            "password",
+		"fleet.passwordSecret.name=store":  "policy.fleet.url",
+		"policy.pools.default.shared=true": "policy.fleet.url",
 	} {
 		_, err := rig.Output("", tool(t, "helm"), "template", root+"/deploy/chart", "--set", value)
 		require.Error(t, err, value)

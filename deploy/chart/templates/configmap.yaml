@@ -3,4 +3,6 @@ kind: ConfigMap
 {{ include "plimsoll.metadata" . }}
 data:
   policy.yaml: |
-    {{- set (deepCopy .Values.policy) "mode" (include "plimsoll.mode" .) | toYaml | nindent 4 }}
+    {{- $policy := set (deepCopy .Values.policy) "mode" (include "plimsoll.mode" .) }}
+    {{- with include "plimsoll.fleet" . }}{{ $policy = set $policy "fleet" (fromJson .) }}{{ end }}
+    {{- toYaml $policy | nindent 4 }}

@@ -1,6 +1,7 @@
 {{- if gt (int .Values.drain.delaySeconds) (int .Values.drain.timeoutSeconds) }}
 {{- fail "drain.timeoutSeconds includes the delay, so raise it to drain.delaySeconds or more" }}
-{{- end -}}
+{{- end }}
+{{- $secrets := include "plimsoll.secrets" . | fromJson -}}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "plimsoll.metadata" . }}
@@ -21,7 +22,11 @@ spec:
         sidecar.istio.io/inject: "false"
         istio.io/dataplane-mode: none
       # No checksum of the policy: a restart would lose the counts, and a reload keeps them.
-      annotations: {{ toJson .Values.podAnnotations }}
+      {{- $scrape := dict }}
+      {{- if eq .Values.monitoring.scrape "annotations" }}
+      {{- $scrape = dict "prometheus.io/scrape" "true" "prometheus.io/port" "9090" }}
+      {{- end }}
+      annotations: {{ mergeOverwrite $scrape .Values.podAnnotations | toJson }}
     spec:
       automountServiceAccountToken: false
       # A Service named plimsoll would otherwise set PLIMSOLL_* variables.
@@ -72,7 +77,16 @@ spec:
           volumeMounts:
             # The whole directory, since a subPath is never updated.
             - {name: policy, mountPath: /etc/plimsoll, readOnly: true}
+            {{- range $name, $_ := $secrets }}
+            - {name: fleet-{{ $name }}, mountPath: {{ include "plimsoll.secretDir" $name }}, readOnly: true}
+            {{- end }}
       volumes:
+        {{- range $name, $secret := $secrets }}
+        - name: fleet-{{ $name }}
+          secret:
+            secretName: {{ quote $secret.name }}
+            items: [{key: {{ quote $secret.key }}, path: {{ $name }}}]
+        {{- end }}
         - name: policy
           configMap:
             name: {{ include "plimsoll.name" . }}
