@@ -28,6 +28,7 @@ var sections = []struct {
 	{"CPU, shipped configuration on a Unix socket", cpuShipped(true)},
 	{"CPU, rules and tenants", cpuRichPolicy(false)},
 	{"CPU, rules and tenants, each with a request held", cpuRichPolicy(true)},
+	{"CPU, with the status page open and a scrape every second", cpuWatched},
 	{"CPU, unary gRPC", cpuUnary},
 	{"Upload of 1 GiB", upload},
 	{"Tenants", tenants},
