@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"plimsoll/test/scenario"
 )
 
 func TestArchiveWorksAwayFromTheCheckout(t *testing.T) {
@@ -31,4 +33,27 @@ func TestArchiveWorksAwayFromTheCheckout(t *testing.T) {
 		./extproc check --policy envoy/policy.yaml envoy/envoy.yaml`, filepath.Join(dir, name))
 	assert.Contains(t, out, "extproc v1.2.3\n")
 	assert.FileExists(t, filepath.Join(dir, name, "deploy/chart/Chart.yaml"))
+	requireAdmitsAndSheds(t, filepath.Join(dir, name))
+}
+
+func TestGoInstallFromACloneWorksAwayFromIt(t *testing.T) {
+	t.Parallel()
+	if _, err := os.Stat(filepath.Join(root, ".git")); err != nil {
+		t.Skip("these sources are not a git checkout")
+	}
+	clone, bin := t.TempDir(), t.TempDir()
+	run(t, "", tool(t, "git"), "clone", "--quiet", root, clone)
+	run(t, "", "env", "GOBIN="+bin, "go", "install", "-C", clone, "./cmd/extproc")
+	require.NoError(t, os.RemoveAll(clone))
+	requireAdmitsAndSheds(t, bin)
+}
+
+// requireAdmitsAndSheds runs the program in dir, from there, behind Envoy.
+func requireAdmitsAndSheds(t *testing.T, dir string) {
+	t.Helper()
+	addr, admin := freeAddr(t), freeAddr(t)
+	server := start(t, "sh", "-ec", `cd "$0"; exec ./extproc serve "$@"`, dir,
+		"--policy", file(t, scenario.Policy), "--listen", addr, "--admin", admin)
+	require.NoError(t, server.AwaitReady(admin, "/readyz"))
+	through(t, addr).Run()
 }
