@@ -6,54 +6,6 @@ import (
 	"time"
 )
 
-// Request is what a caller asks a pool for.
-type Request struct {
-	Priority Priority
-	Tenant   Tenant
-	Bytes    int64
-	// Oversized marks a request that can never fit. Only shadow mode admits it.
-	Oversized bool
-	// Deadline, if not 0, is how long from its arrival the request may wait to be let
-	// in. It does not apply to top-ups, as a proxy's timeout starts when the body ends.
-	Deadline time.Duration
-	// Rule and Path only describe the request, for OnShed.
-	Rule, Path string
-	// Caller, if set, is told when the request has to wait.
-	Caller Caller
-}
-
-// Entry is one request's line in a Book, from its arrival to its release.
-type Entry struct {
-	Request
-	// Err is the outcome of the last Admit or Resize, once it is no longer waiting.
-	Err error
-	// Shadowed is the refusal that shadow mode spared it, if any.
-	Shadowed *ShedError
-
-	tenant   *tenant
-	held     Amount
-	hadBytes bool
-	arrival  uint64
-	arrived  time.Duration
-	overtook int64 // its part of Book.overtaken
-	waiter   *waiter
-	wake     chan struct{} // the Pool's
-
-	inStalled *list.Element
-	evicting  int64 // its part of Book.evicting
-
-	since, delivered, outsideSince time.Duration // since is its admission
-	stage                          stage
-	outcome                        outcome
-	parked                         bool
-	cohort                         uint32
-	load                           int64
-	inOutside                      *list.Element
-}
-
-// Waiting reports whether the last Admit or Resize is still undecided.
-func (e *Entry) Waiting() bool { return e.waiter != nil }
-
 // Book is a pool's accounts. Times are measured from any fixed moment. It is not
 // safe for concurrent use.
 type Book struct {
@@ -223,45 +175,6 @@ func (b *Book) freeSlot(e *Entry, now time.Duration) {
 	b.forgetIfIdle(e.tenant)
 }
 
-// Refuse records a refusal of e, which keeps what it holds until its release. In
-// shadow mode it reports false, and e should carry on.
-func (b *Book) Refuse(e *Entry, why ShedError) (enforced bool) {
-	shadow := b.settings.Shadow
-	switch {
-	case !shadow:
-		b.counts.Shed[e.Priority][why.Reason][why.Resource]++
-		if e.held.Requests > 0 {
-			b.counts.Revoked[e.Priority]++
-		}
-	case e.Shadowed != nil:
-		return false // enforcement would have ended it at the first refusal
-	default:
-		b.counts.Shadowed[e.Priority][why.Reason][why.Resource]++
-		if e.Shadowed = new(why); e.tenant != nil {
-			b.excess, e.tenant.excess = b.excess.Plus(e.held), e.tenant.excess.Plus(e.held)
-			b.rate(e.tenant)
-		}
-	}
-	about := e.Request
-	about.Caller = nil // so that whoever keeps a Shed does not keep the stream
-	b.Sheds = append(b.Sheds, Shed{why, about, b.used, b.settings.Limit, b.Utilization(), shadow})
-	return !shadow
-}
-
-// Drain sheds the newcomers that wait, now and from now on. With all, it does the same
-// to requests in flight that wait for bytes.
-func (b *Book) Drain(all bool, now time.Duration) {
-	b.draining, b.drainingAll = true, b.drainingAll || all
-	for _, w := range b.queue.waiters() {
-		if b.drains(w) {
-			b.shed(w, Draining)
-		}
-	}
-	b.dispatch(now)
-}
-
-func (b *Book) drains(w *waiter) bool { return b.drainingAll || b.draining && w.need.Requests > 0 }
-
 // Utilization is the percentage in use of the fuller resource.
 func (b *Book) Utilization() float64 { return 100 * b.used.shareOf(b.settings.Limit) }
 
@@ -313,13 +226,6 @@ func (b *Book) ask(wish waiter, now time.Duration) {
 	b.dispatch(now)
 }
 
-func (b *Book) grantInShadow(w *waiter, now time.Duration) {
-	if b.lacksSlot(w) || b.lacksBytes(w) {
-		b.Refuse(w.entry, ShedError{NoRoom, b.lacking(w)})
-	}
-	b.grant(w, now)
-}
-
 func (b *Book) grant(w *waiter, now time.Duration) {
 	e := w.entry
 	b.charge(e, w.need)
@@ -352,17 +258,6 @@ func (b *Book) charge(e *Entry, change Amount) {
 		b.holders++
 		e.hadBytes = true
 	}
-}
-
-func (b *Book) shed(w *waiter, reason Reason) {
-	why := ShedError{reason, b.lacking(w)}
-	if reason == TooLarge {
-		why = ErrTooLarge
-	} else if p := w.entry.Priority; reason == QueueFull {
-		b.demand.refused[p] = b.demand.refused[p].Plus(w.need)
-	}
-	b.Refuse(w.entry, why)
-	b.decide(w, why)
 }
 
 func (b *Book) decide(w *waiter, outcome error) {

@@ -11,6 +11,9 @@ import (
 
 var anyStatus, switching, successful = "", "101", "2"
 
+// Envoy's timeout of a gRPC call looks like the service's own error, but does not come sooner than this.
+const soonestTimeout = 500 * time.Millisecond
+
 // planEnding reports whether the request's end depends on its response headers.
 func (s *stream) planEnding(req *policy.Request, class *policy.Class) bool {
 	switch release := class.Rule.Release; {
@@ -24,6 +27,9 @@ func (s *stream) planEnding(req *policy.Request, class *policy.Class) bool {
 	// A body that is weighed as it comes may yet turn out to be heavy.
 	mayBeHeavy := s.pool.Heavy(s.held) || class.Body.Kind >= body.Growing
 	s.awaiting = s.pool.AdaptiveMin > 0 || s.pool.Linger > 0 && mayBeHeavy || s.link.wantsProof() || class.Body.Watched() && !s.link.proven()
+	if s.awaiting && s.grpc {
+		s.called = time.Now()
+	}
 	return s.awaiting || s.releaseOn != nil
 }
 
@@ -34,7 +40,7 @@ func (s *stream) onResponseHeaders(m *message) state {
 	if s.awaiting {
 		s.link.answered()
 		switch {
-		case m.status == "504" || m.status == "408":
+		case m.status == "504" || m.status == "408" || s.grpc && m.endOfStream && time.Since(s.called) >= soonestTimeout:
 			return s.pass(m) // Envoy has given up, and the service may be working still
 		// A gRPC answer with no message is nearly always an error.
 		case strings.HasPrefix(m.status, "5") || m.status == "429" || s.grpc && m.endOfStream:

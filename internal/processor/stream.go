@@ -41,7 +41,8 @@ type stream struct {
 	reservation *ledger.Reservation
 	// releaseOn is how the statuses begin at whose headers the reservation goes back.
 	releaseOn     *string
-	held          int64 // bytes
+	held          int64     // bytes
+	called        time.Time // the admission of a gRPC call
 	askedResponse bool
 	awaiting      bool // response headers, to tell an answered request from an abandoned one
 	upload        *upload

@@ -400,3 +400,16 @@ func TestWaitsCutAtOneTimeBlameEnvoyUnlessClientsExplainThem(t *testing.T) {
 		})
 	}
 }
+
+func TestLateGRPCErrorMayBeEnvoysTimeout(t *testing.T) {
+	for after, lingers := range map[time.Duration]int64{time.Millisecond: 0, time.Second: 50} {
+		inBubble(t, hundredBytes, func(t *testing.T, b *bench) {
+			e := b.call()
+			e.send(newRequest(requestBody, nil, grpcMessage(50), true))
+			time.Sleep(after)
+			e.headers(responseHeaders, true, ":status: 200")
+			e.close()
+			assert.Equal(t, ledger.Amount{Bytes: lingers}, b.status().Used, after)
+		})
+	}
+}

@@ -1,0 +1,54 @@
+package ledger
+
+import (
+	"container/list"
+	"time"
+)
+
+// Request is what a caller asks a pool for.
+type Request struct {
+	Priority Priority
+	Tenant   Tenant
+	Bytes    int64
+	// Oversized marks a request that can never fit. Only shadow mode admits it.
+	Oversized bool
+	// Deadline, if not 0, is how long from its arrival the request may wait to be let
+	// in. It does not apply to top-ups, as a proxy's timeout starts when the body ends.
+	Deadline time.Duration
+	// Rule and Path only describe the request, for OnShed.
+	Rule, Path string
+	// Caller, if set, is told when the request has to wait.
+	Caller Caller
+}
+
+// Entry is one request's line in a Book, from its arrival to its release.
+type Entry struct {
+	Request
+	// Err is the outcome of the last Admit or Resize, once it is no longer waiting.
+	Err error
+	// Shadowed is the refusal that shadow mode spared it, if any.
+	Shadowed *ShedError
+
+	tenant   *tenant
+	held     Amount
+	hadBytes bool
+	arrival  uint64
+	arrived  time.Duration
+	overtook int64 // its part of Book.overtaken
+	waiter   *waiter
+	wake     chan struct{} // the Pool's
+
+	inStalled *list.Element
+	evicting  int64 // its part of Book.evicting
+
+	since, delivered, outsideSince time.Duration // since is its admission
+	stage                          stage
+	outcome                        outcome
+	parked                         bool
+	cohort                         uint32
+	load                           int64
+	inOutside                      *list.Element
+}
+
+// Waiting reports whether the last Admit or Resize is still undecided.
+func (e *Entry) Waiting() bool { return e.waiter != nil }

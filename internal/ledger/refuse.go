@@ -1,0 +1,60 @@
+package ledger
+
+import "time"
+
+// Refuse records a refusal of e, which keeps what it holds until its release. In
+// shadow mode it reports false, and e should carry on.
+func (b *Book) Refuse(e *Entry, why ShedError) (enforced bool) {
+	shadow := b.settings.Shadow
+	switch {
+	case !shadow:
+		b.counts.Shed[e.Priority][why.Reason][why.Resource]++
+		if e.held.Requests > 0 {
+			b.counts.Revoked[e.Priority]++
+		}
+	case e.Shadowed != nil:
+		return false // enforcement would have ended it at the first refusal
+	default:
+		b.counts.Shadowed[e.Priority][why.Reason][why.Resource]++
+		if e.Shadowed = new(why); e.tenant != nil {
+			b.excess, e.tenant.excess = b.excess.Plus(e.held), e.tenant.excess.Plus(e.held)
+			b.rate(e.tenant)
+		}
+	}
+	about := e.Request
+	about.Caller = nil // so that whoever keeps a Shed does not keep the stream
+	b.Sheds = append(b.Sheds, Shed{why, about, b.used, b.settings.Limit, b.Utilization(), shadow})
+	return !shadow
+}
+
+// Drain sheds the newcomers that wait, now and from now on. With all, it does the same
+// to requests in flight that wait for bytes.
+func (b *Book) Drain(all bool, now time.Duration) {
+	b.draining, b.drainingAll = true, b.drainingAll || all
+	for _, w := range b.queue.waiters() {
+		if b.drains(w) {
+			b.shed(w, Draining)
+		}
+	}
+	b.dispatch(now)
+}
+
+func (b *Book) drains(w *waiter) bool { return b.drainingAll || b.draining && w.need.Requests > 0 }
+
+func (b *Book) shed(w *waiter, reason Reason) {
+	why := ShedError{reason, b.lacking(w)}
+	if reason == TooLarge {
+		why = ErrTooLarge
+	} else if p := w.entry.Priority; reason == QueueFull {
+		b.demand.refused[p] = b.demand.refused[p].Plus(w.need)
+	}
+	b.Refuse(w.entry, why)
+	b.decide(w, why)
+}
+
+func (b *Book) grantInShadow(w *waiter, now time.Duration) {
+	if b.lacksSlot(w) || b.lacksBytes(w) {
+		b.Refuse(w.entry, ShedError{NoRoom, b.lacking(w)})
+	}
+	b.grant(w, now)
+}
