@@ -89,7 +89,7 @@ func TestWaiterIsShedAfterItsWaitAndTheNextMovesUp(t *testing.T) {
 		large := start(t.Context(), p, Request{Bytes: 100})
 		time.Sleep(time.Second - 1)
 		small := start(t.Context(), p, Request{Bytes: 1})
-		require.False(t, large.done)
+		require.Equal(t, 2, p.Snapshot().Queued)
 		time.Sleep(time.Nanosecond)
 		require.True(t, small.admitted())
 		require.Equal(t, ShedError{Timeout, Bytes}, large.err)
@@ -118,7 +118,7 @@ func TestRequestTooBigForTheShareWaitsForABiggerOne(t *testing.T) {
 		share.Limit = Amount{}
 		p := NewPool(share)
 		call := start(t.Context(), p, Request{Bytes: 80})
-		require.False(t, call.done)
+		require.Equal(t, 1, p.Snapshot().Queued)
 		p.Configure(whole)
 		require.True(t, call.admitted())
 		require.EqualValues(t, 80, p.Snapshot().Used.Bytes)

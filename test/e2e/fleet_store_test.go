@@ -28,7 +28,11 @@ func (f fleet) command(store *rig.Valkey, words ...string) string {
 
 func (f fleet) awaitAnswer(store *rig.Valkey, want string, words ...string) {
 	f.t.Helper()
-	await(f.t, want, true, func() bool { return strings.Contains(f.command(store, words...), want) })
+	await(f.t, want, true, func() bool {
+		// A failover hangs up on every client, this one included.
+		answer, err := store.Do(words...)
+		return err == nil && strings.Contains(fmt.Sprint(answer), want)
+	})
 }
 
 func (f fleet) freeAddr() string {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	"plimsoll/test/rig"
 )
@@ -226,7 +227,7 @@ func TestThousandsOfWebSocketsHoldNoStream(t *testing.T) {
 			require.NoError(t, w.conn.SetDeadline(time.Now().Add(rig.Patience)))
 			w.requireEcho()
 		}
-	})
+	}, func(c *rig.Config) { c.Manager.StreamIdleTimeout = durationpb.New(0) }) // the first waits for all the others
 }
 
 func TestThousandsOfExemptOrReleasedRequestsHoldNoStream(t *testing.T) {
