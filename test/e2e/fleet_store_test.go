@@ -19,11 +19,10 @@ func (f fleet) startStore(addr string, args ...string) *rig.Valkey {
 	return store
 }
 
-func (f fleet) command(store *rig.Valkey, words ...string) string {
+func (f fleet) command(store *rig.Valkey, words ...string) {
 	f.t.Helper()
-	answer, err := store.Do(words...)
+	_, err := store.Do(words...)
 	require.NoError(f.t, err)
-	return fmt.Sprint(answer)
 }
 
 func (f fleet) awaitAnswer(store *rig.Valkey, want string, words ...string) {
