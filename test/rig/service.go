@@ -77,6 +77,8 @@ func StartService(opts ServiceOptions) (*Service, error) {
 	s.grpc = s.newGRPCServer()
 	s.server = &http.Server{Handler: http.HandlerFunc(s.serve), Protocols: new(http.Protocols)}
 	s.server.ConnContext = func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, connKey{}, c) }
+	// Envoy opens more streams than the default allows before it hears of the limit.
+	s.server.HTTP2 = &http.HTTP2Config{MaxConcurrentStreams: 1 << 20}
 	s.server.Protocols.SetHTTP1(true)
 	s.server.Protocols.SetUnencryptedHTTP2(true)
 	go func() { _ = s.server.Serve(l) }() // returns when stopped
