@@ -85,6 +85,9 @@ func (b *Book) probeFrom(p Priority, now time.Duration) (chosen *waiter) {
 	}
 	l := &b.queue.levels[p]
 	fresh := max(b.freshWait(l)+b.usualHold(), freshProbe)
+	if l.gaveUp > mostGiveUp {
+		fresh = min(fresh, b.survivable(l))
+	}
 	for at := l.all.Back(); at != nil && (chosen == nil || now-waiterAt(at).since <= fresh); at = at.Prev() {
 		if w := waiterAt(at); b.fitsWithoutLeftovers(w, pinned) {
 			chosen = w

@@ -35,14 +35,25 @@ func (b *Book) trial() time.Duration {
 func (b *Book) freshWait(l *level) time.Duration {
 	usual := b.usualHold()
 	wait := cmp.Or(usual/2+4*usual/time.Duration(max(b.used.Requests, 1)), b.settings.QueueWait/4)
-	if spare := time.Duration(l.patience) - usual; spare > 0 {
-		return min(wait, spare/2)
-	}
-	return wait
+	return min(wait, b.survivable(l))
 }
 
-// waitersRemembered is about how many make up gaveUp.
-const waitersRemembered = 16
+// survivable is a wait that leaves time for an answer to clients like those that have given up: half of what
+// they can spare. Streams and slow spells inflate the usual hold, so they are taken to spare a quarter of their time at least.
+func (b *Book) survivable(l *level) time.Duration {
+	patience := time.Duration(l.patience)
+	if patience == 0 {
+		return b.settings.QueueWait
+	}
+	return max(patience-b.usualHold(), patience/4) / 2
+}
+
+const (
+	// waitersRemembered is about how many make up gaveUp.
+	waitersRemembered = 16
+	// mostGiveUp is the value of gaveUp past which the wait is to blame.
+	mostGiveUp = 0.5
+)
 
 // noteWaiter takes the end of a request that had to wait.
 func (b *Book) noteWaiter(e *Entry, gaveUp bool, now time.Duration) {
@@ -52,7 +63,7 @@ func (b *Book) noteWaiter(e *Entry, gaveUp bool, now time.Duration) {
 		l.gaveUp -= l.gaveUp / waitersRemembered
 	case typical > 0 && lasted > typical: // no shorter wait would have saved one that left sooner
 		l.patience.add(lasted)
-		if l.gaveUp += (1 - l.gaveUp) / waitersRemembered; l.gaveUp > 0.5 {
+		if l.gaveUp += (1 - l.gaveUp) / waitersRemembered; l.gaveUp > mostGiveUp {
 			l.standing, l.lastShed, l.emptied = true, now, now
 		}
 	}

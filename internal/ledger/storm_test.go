@@ -165,6 +165,22 @@ func TestFloodOfImpatientClientsIsServedInTime(t *testing.T) {
 	}
 }
 
+func TestPoolRecoversThoughItsUsualHoldIsLongerThanClientsWait(t *testing.T) {
+	onSeeds(t, noThresholds, func(s *storm) {
+		s.work = func() time.Duration { return 50 * time.Millisecond }
+		clients := crowd{rate: 200, timeout: 250 * time.Millisecond}
+		s.run(2*time.Second, clients)
+		s.paused = true
+		s.run(2*time.Second, clients)
+		s.hold = mean(time.Second) // as when some streams have just ended
+		s.run(2*time.Second, clients)
+		s.paused = false
+		s.run(10*time.Second, clients)
+		s.run(5*time.Second, clients)
+		assert.GreaterOrEqual(t, s.share(0), 0.99)
+	})
+}
+
 func TestSlowServiceGetsLittleMoreThanItsLimit(t *testing.T) {
 	for _, cached := range []float64{0, 0.5} {
 		onSeeds(t, noThresholds, func(s *storm) {
