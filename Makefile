@@ -6,7 +6,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo unkn
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST ?= dist
 
-.PHONY: build module test test-harm test-istio test-kind lint demo run bench bench-overload soak dist
+.PHONY: build module test test-harm test-istio test-kind lint demo run bench bench-overload bench-adaptive soak dist
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/extproc ./cmd/extproc
@@ -52,6 +52,10 @@ bench:
 # For flags, as in `make bench-overload BENCHFLAGS="-only flood"`, see docs/overload.md.
 bench-overload:
 	go run ./test/overload $(BENCHFLAGS)
+
+# Five minutes. With BENCHFLAGS=-envoy, nine.
+bench-adaptive:
+	go run ./test/simulate $(BENCHFLAGS)
 
 # Thirty minutes and five million requests. Needs valkey-server.
 soak:

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"plimsoll/internal/admin"
 	"plimsoll/internal/advise"
@@ -13,36 +14,51 @@ import (
 )
 
 type adviseCommand struct {
-	adminFlag
+	Admin  []string    `default:"127.0.0.1:9090" placeholder:"ADDR" help:"A replica's admin port. Give it once for each replica to size from."`
 	Memory policy.Size `placeholder:"SIZE" help:"The most that the pools' bytes may add up to."`
 	Policy string      `placeholder:"FILE" help:"The policy to start from, in place of the server's."`
 }
 
 func (c *adviseCommand) Run(ctx context.Context) error {
-	answer, err := admin.Get(ctx, c.Admin, admin.ObservedPath)
+	replicas := make([]advise.Observation, len(c.Admin))
+	for i, address := range c.Admin {
+		if slices.Contains(c.Admin[:i], address) {
+			return fmt.Errorf("--admin %s is given twice", address)
+		}
+		answer, err := admin.Get(ctx, address, admin.ObservedPath)
+		if err != nil {
+			return err
+		}
+		if err := json.Unmarshal(answer, &replicas[i]); err != nil {
+			return fmt.Errorf("%s does not seem to be Plimsoll's admin port: %w", address, err)
+		}
+		if replicas[i].Format != advise.Format {
+			return fmt.Errorf("%s is not this version of Plimsoll; run the advise that came with it", address)
+		}
+	}
+	current, err := c.startingPolicy(replicas)
 	if err != nil {
 		return err
 	}
-	var seen advise.Observation
-	if err := json.Unmarshal(answer, &seen); err != nil {
-		return fmt.Errorf("%s does not seem to be Plimsoll's admin port: %w", c.Admin, err)
-	}
-	var current *policy.Policy
-	switch {
-	case c.Policy != "":
-		current, err = policy.Load(c.Policy)
-	case seen.Policy != nil:
-		current, err = policy.Parse("the server's policy", []byte(*seen.Policy))
-	default:
-		err = errors.New("the server's policy names tenants or header values, so it is shown only to 127.0.0.1; " +
-			"run this beside the server or through a port-forward, or pass --policy")
-	}
-	if err != nil {
-		return err
-	}
-	text, err := advise.Advise(current, seen.Pools, c.Memory)
+	text, err := advise.Advise(current, replicas, c.Memory)
 	if err == nil {
 		_, err = os.Stdout.Write(text)
 	}
 	return err
+}
+
+func (c *adviseCommand) startingPolicy(replicas []advise.Observation) (*policy.Policy, error) {
+	if c.Policy != "" {
+		return policy.Load(c.Policy)
+	}
+	for i, r := range replicas {
+		switch {
+		case r.Policy == nil:
+			return nil, errors.New("the server's policy names tenants or header values, so it is shown only to 127.0.0.1; " +
+				"run this beside the server or through a port-forward, or pass --policy")
+		case *r.Policy != *replicas[0].Policy:
+			return nil, fmt.Errorf("%s and %s have different policies; say which to start from with --policy", c.Admin[0], c.Admin[i])
+		}
+	}
+	return policy.Parse("the server's policy", []byte(*replicas[0].Policy))
 }

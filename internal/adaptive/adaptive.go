@@ -1,14 +1,14 @@
-// Package adaptive moves a pool's limit on slots to the least concurrency that gets
-// the service's full throughput.
+// Package adaptive moves a pool's limit on slots to a little above the service's knee: the
+// least load that gets its full throughput. Package capacity has the model, and does the measuring.
 //
-// Latency cannot tell a queue in the service from a slower service, but whether
-// throughput still rises with concurrency can. So there is no baseline to go stale:
-// every decision compares two loads that were measured moments apart.
+// The limit starts wide open. When the load rises and requests slow, it stops the load from
+// rising much further. If they go on slowing, or are lost, it falls to the knee and a [search] takes over.
+// That keeps requests about a third slower than usual: it raises the limit when they are
+// quicker than that, and lowers it when they are slower. A slower service would look the same as
+// a queue, so now and then it dips under the knee to measure the usual times afresh.
+// Once the limit has held nobody back for a while, it opens again.
 //
-// The limit starts wide open, and falls only on evidence. While it holds nobody
-// back, the load varies by itself, and a [surge] watches for it to rise with no gain.
-// While it does, a [probe] alternates it between two levels and moves them toward
-// the knee. Slow uploads and long streams get slots on top.
+// Parked requests, such as streams, get slots on top of the limit.
 package adaptive
 
 import (
@@ -25,118 +25,113 @@ const Interval = 20 * time.Millisecond
 // Limiter follows one pool. It has no clock or goroutine, and is not safe for concurrent use.
 type Limiter struct {
 	least, most float64
-	// target is the concurrency wanted of the service, and level the way there.
+	// target is the limit that is wanted, and level is the way there.
 	target, level float64
-	fall          float64 // the share of finished requests that are not replaced on the way down
-	released      uint64
-	refused       uint64
+	// ceiling, if not 0, caps the slots of every priority while the limit is open.
+	ceiling float64
+	search  *search // nil while the limit is open
 
-	moved       time.Duration // when a request last finished
-	refusedThen uint64        // the refusals up to then
+	trial      uint32
+	trialBegan time.Duration
+	moving     bool // the next trial begins when the level reaches the target
 
-	label   uint32
-	opened  time.Duration // when the current label began
-	watched []watched     // the surge's cohorts that have yet to finish
-	brake   float64       // a ceiling on the level; 0 for none
-	braked  time.Duration
-	surge   surge
-
-	pressedSince time.Duration // 0 while the limit holds nobody back
-	probe        probe
-}
-
-// watched is a cohort that takes no more requests.
-type watched struct {
-	label          uint32
-	opened, closed time.Duration
+	ended, pressed uint64 // as of the last step
+	pressedAt      time.Duration
 }
 
 // New starts at most.
 func New(least, most int64) *Limiter {
-	l := &Limiter{target: float64(most), level: float64(most), label: 1}
+	l := &Limiter{moving: true}
 	l.SetRange(least, most)
 	return l
 }
 
 // SetRange changes the bounds, and keeps what has been learnt within them.
 func (l *Limiter) SetRange(least, most int64) {
-	if l.target >= l.most {
-		l.target = float64(most) // nothing has been
-		l.level = l.target
+	if l.least, l.most = float64(least), float64(most); l.search == nil {
+		l.target, l.level = l.most, l.most
 	}
-	l.least, l.most = float64(least), float64(most)
-	l.target, l.level = l.bound(l.target), l.bound(l.level)
+	if target := l.bound(l.target); target != l.target {
+		l.moveTo(target)
+	}
+	l.level = l.bound(l.level)
 }
 
-func (l *Limiter) bound(concurrency float64) float64 { return min(max(concurrency, l.least), l.most) }
+func (l *Limiter) bound(limit float64) float64 { return min(max(limit, l.least), l.most) }
+
+func (l *Limiter) moveTo(target float64) { l.target, l.moving = l.bound(target), true }
+
+const (
+	// reopenAfter is how long a limit is kept while it holds nobody back.
+	reopenAfter = 10 * time.Second
+	// shortestTrial gives a quick service a good sample, and costs it no time to speak of.
+	shortestTrial = 150 * time.Millisecond
+	// firstHeadroom is over a knee that has been seen only in passing.
+	firstHeadroom = 1.5
+	// notReplaced is the share of finished requests that make no room while the limit falls.
+	// The rest do, so that important work goes in all the while.
+	notReplaced = 0.75
+)
 
 // Step reads the pool, and returns its next settings. at gives those for a limit on slots.
-func (l *Limiter) Step(s *ledger.Snapshot, now time.Duration, at func(requests int64) ledger.Settings) ledger.Settings {
-	l.unjam(s, now)
-	l.readSurge(s, now)
-	if l.probe.running {
-		l.stepProbe(s, now)
-	} else {
-		l.watch(s, now)
+func (l *Limiter) Step(r *ledger.Reading, now time.Duration, at func(requests int64) ledger.Settings) ledger.Settings {
+	if r.Pressed > l.pressed {
+		l.pressed, l.pressedAt = r.Pressed, now
 	}
+	open := at(int64(l.most))
+	switch {
+	case l.search == nil:
+		l.watch(r, l.most/float64(open.Ceilings[r.Commonest].Requests), now)
+	case now-l.pressedAt > reopenAfter:
+		l.search = nil
+		l.moveTo(l.most)
+	case !l.moving && now-l.trialBegan >= shortestTrial:
+		if next, decided := l.search.next(&r.Trial, l.target, l.target <= l.least); decided {
+			l.moveTo(next)
+		}
+	}
+	l.glide(r, now)
+	return l.settings(r.Parked, at(int64(math.Round(l.level))), &open)
+}
 
-	// Falling by only part of what finishes keeps requests going in all the while.
-	released := s.Hold.Count()
-	busy := float64(s.Used.Requests - s.Parked)
+// watch starts a search when there is reason to. A priority's threshold is a share of the limit, so
+// a load calls for a limit that is larger by perLoad.
+func (l *Limiter) watch(r *ledger.Reading, perLoad float64, now time.Duration) {
+	limit := cmp.Or(l.ceiling*perLoad, l.most)
+	switch {
+	case r.Wasteful || r.Queueing && l.pressedAt == now:
+		limit = min(limit, firstHeadroom*r.Knee*perLoad)
+	case r.Ceiling != l.ceiling:
+		l.ceiling, l.moving = r.Ceiling, true
+		return
+	case l.moving || !enough(&r.Trial):
+		return
+	}
+	l.search, l.ceiling, l.pressedAt = &search{usual: r.Usual}, 0, now
+	l.moveTo(limit)
+}
+
+// glide brings the level to the target, and then begins a trial.
+func (l *Limiter) glide(r *ledger.Reading, now time.Duration) {
 	if l.level > l.target {
-		l.level = min(l.level, max(busy, l.target)+1) - l.fall*float64(released-l.released)
+		l.level = min(l.level, max(float64(r.Used-r.Parked), l.target)+1) - notReplaced*float64(r.Ended-l.ended)
 	}
-	l.level, l.released = max(l.level, l.target), released
-
-	// A parked request counts in full against every ceiling, so it adds in full to each.
-	next, widest := at(int64(math.Round(l.bound(min(l.level, cmp.Or(l.brake, l.most)))))), at(int64(l.most))
-	onTop := func(a *ledger.Amount, most ledger.Amount) { a.Requests = min(a.Requests+s.Parked, most.Requests) }
-	onTop(&next.Limit, widest.Limit)
-	onTop(&next.TenantCap, widest.TenantCap)
-	for p := range next.Ceilings {
-		onTop(&next.Ceilings[p], widest.Ceilings[p])
-	}
-	next.Cohort = l.label
-	return next
-}
-
-// unjam doubles a limit whose every slot has long been held while others are turned
-// away. Nothing can be measured then, so nothing else would ever move it.
-func (l *Limiter) unjam(s *ledger.Snapshot, now time.Duration) {
-	released := s.Hold.Count()
-	if released != l.released || released == 0 || s.Used.Requests == 0 {
-		l.moved, l.refusedThen = now, s.Shed.Sum(ledger.Requests)
-	} else if now-l.moved > max(2*time.Second, time.Duration(10*s.Hold.Sum/float64(released))) && s.Shed.Sum(ledger.Requests) > l.refusedThen {
-		l.target, l.probe = l.bound(2*l.level), probe{}
-		l.moved, l.refusedThen = now, s.Shed.Sum(ledger.Requests)
+	if l.level, l.ended = max(l.level, l.target), r.Ended; l.moving && l.level == l.target {
+		l.trial, l.trialBegan, l.moving = l.trial+1, now, false
 	}
 }
 
-// nextCohort closes the current one, and returns it.
-func (l *Limiter) nextCohort(now time.Duration) watched {
-	w := watched{l.label, l.opened, now}
-	l.label, l.opened = l.label%(1<<30)+1, now
-	return w
-}
-
-// cohortOf is empty for a label that the pool does not have.
-func cohortOf(s *ledger.Snapshot, label uint32) *ledger.Cohort {
-	if c := &s.Cohorts[label%ledger.NumCohorts]; c.Label == label {
-		return c
+// settings adds the ceiling and the parked requests. Those count in full against every share, so they add in full to each.
+func (l *Limiter) settings(parked int64, s ledger.Settings, open *ledger.Settings) ledger.Settings {
+	ceiling := int64(l.bound(cmp.Or(l.ceiling, l.most)))
+	adjust := func(a *ledger.Amount, most ledger.Amount) {
+		a.Requests = min(min(a.Requests, ceiling)+parked, most.Requests)
 	}
-	return &ledger.Cohort{}
-}
-
-// read gives a cohort's sample once nearly all of it has finished. The slowest are
-// waited for because they may be most of the work.
-func (w watched) read(s *ledger.Snapshot, now time.Duration) (_ sample, ready bool) {
-	c := cohortOf(s, w.label)
-	if c.Started == 0 {
-		return sample{}, true
+	adjust(&s.Limit, open.Limit)
+	adjust(&s.TenantCap, open.TenantCap)
+	for p := range s.Ceilings {
+		adjust(&s.Ceilings[p], open.Ceilings[p])
 	}
-	late, since := c.Started-c.Finished, (now - w.closed).Seconds()
-	ready = 10*late <= min(c.Started, c.Load/c.Started) || 2*late < c.Started && since > 30*c.Time/float64(c.Finished)
-	return newSample(c, since+(w.closed-w.opened).Seconds()/2), ready
+	s.Trial = l.trial
+	return s
 }
-
-func pressed(c *ledger.Cohort) bool { return 3*c.Pressed > c.Arrived }

@@ -1,197 +1,225 @@
-package adaptive
+package adaptive_test
 
 import (
-	"cmp"
 	"fmt"
+	"math"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 
 	"plimsoll/internal/ledger"
+	"plimsoll/test/sim"
 )
 
-const ms = time.Millisecond
+const (
+	ms, s = time.Millisecond, time.Second
+	// level has the queue's order alone protect important work.
+	level = ", thresholds: {critical: 100, high: 100, normal: 100, low: 100, best-effort: 100}"
+	// critical is that route's place in traffic.
+	critical = 0
+)
+
+var pool = sim.Pool(sim.Adaptive + level)
 
 func eachSeed(t *testing.T, test func(t *testing.T, seed uint64)) {
 	t.Parallel()
-	for seed := range uint64(3) {
+	for seed := range uint64(5) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { test(t, seed) })
 	}
 }
 
+// traffic is a rate, of which a fortieth is critical.
+func traffic(rate float64, mean time.Duration, spread sim.Spread) []sim.Route {
+	return []sim.Route{
+		{Priority: ledger.Critical, Rate: sim.Level(rate / 40), Time: mean, Spread: spread},
+		{Priority: ledger.Normal, Rate: sim.Level(rate * 39 / 40), Time: mean, Spread: spread},
+	}
+}
+
+// overloaded can serve 800 a second.
+func overloaded(seed uint64, rate float64, length time.Duration) *sim.Case {
+	return &sim.Case{Seed: seed, Length: length, Service: sim.Service{Workers: 16}, Routes: traffic(rate, 20*ms, sim.Even)}
+}
+
+func meanLimit(r sim.Result) float64 {
+	_, mean, _ := r.Limits()
+	return mean
+}
+
 func TestFollowsASlowdownAndTheRecovery(t *testing.T) {
 	eachSeed(t, func(t *testing.T, seed uint64) {
-		s := newSim(seed, 16, steady(20*ms))
-		s.deadline = time.Second
-		s.traffic(new(1540.0))
-		s.run(2 * time.Second)
-		assert.Greater(t, s.run(3*time.Second).goodput(), 0.9*800, "from a cold start")
-
-		s.duration = steady(80 * ms)
-		s.run(3 * time.Second)
-		slow := s.run(10 * time.Second)
-		assert.Greater(t, slow.goodput(), 0.9*200)
-		assert.Greater(t, slow.criticalServed(), 0.99)
-		assert.Less(t, slow.criticalMedian(), 160*ms)
-
-		s.duration = steady(20 * ms)
-		s.run(3 * time.Second)
-		assert.Greater(t, s.run(2*time.Second).goodput(), 0.9*800)
+		c := overloaded(seed, 1540, 23*s)
+		c.Deadline, c.Faults = s, []sim.Fault{{From: 5 * s, To: 18 * s, Slower: 4}}
+		r := c.Run(pool)
+		assert.Greater(t, r.Between(2*s, 5*s).Goodput(), 0.9*800, "from a cold start")
+		slow := r.Between(8*s, 18*s)
+		assert.Greater(t, slow.Goodput(), 0.9*200)
+		assert.Greater(t, r.Between(8*s, 11*s).Goodput(), 0.9*200)
+		assert.Greater(t, slow.Route(critical).Served(), 0.99)
+		assert.Less(t, slow.Route(critical).Median(), 160*ms)
+		assert.Greater(t, r.Between(21*s, 23*s).Goodput(), 0.9*800)
 	})
 }
 
 func TestFollowsWorkersEitherWay(t *testing.T) {
 	eachSeed(t, func(t *testing.T, seed uint64) {
-		s := newSim(seed, 16, steady(20*ms))
-		s.traffic(new(5000.0))
-		for _, workers := range []int{16, 64, 8} {
-			s.workers = workers
-			s.run(6 * time.Second)
-			after := s.run(3 * time.Second)
-			assert.Greater(t, after.goodput(), 0.9*50*float64(workers), workers)
-			assert.Less(t, after.limit, 1.4*float64(workers), workers)
+		c := overloaded(seed, 5000, 27*s)
+		c.Faults = []sim.Fault{{From: 0, To: 9 * s, Workers: 16}, {From: 9 * s, To: 18 * s, Workers: 64}, {From: 18 * s, To: 27 * s, Workers: 8}}
+		r := c.Run(pool)
+		for _, f := range c.Faults {
+			after := r.Between(f.From+6*s, f.To)
+			assert.Greater(t, after.Goodput(), 0.9*50*float64(f.Workers), f.Workers)
+			assert.Less(t, meanLimit(after), 1.4*float64(f.Workers), f.Workers)
 		}
 	})
 }
 
 func TestFindsTheKneeOfManyServices(t *testing.T) {
-	for name, service := range map[string]struct {
-		workers, knee int
-		mean          time.Duration
-		shape         func(time.Duration) func(*sim) time.Duration
+	for name, c := range map[string]struct {
+		sim.Service
+		mean   time.Duration
+		spread sim.Spread
 	}{
-		"2 ms":         {16, 16, 2 * ms, steady},
-		"2 s":          {16, 16, 2000 * ms, steady},
-		"4 workers":    {4, 4, 20 * ms, steady},
-		"400 workers":  {400, 400, 200 * ms, steady},
-		"exponential":  {16, 16, 20 * ms, exponential},
-		"heavy-tailed": {16, 16, 20 * ms, heavyTailed},
-		"two-humped":   {16, 16, 20 * ms, twoHumped},
-		"thrashing":    {1000, 16, 20 * ms, func(d time.Duration) func(*sim) time.Duration { return thrashing(d, 16) }},
+		"2 ms":         {sim.Service{Workers: 16}, 2 * ms, sim.Even},
+		"2 s":          {sim.Service{Workers: 16}, 2 * s, sim.Even},
+		"4 workers":    {sim.Service{Workers: 4}, 20 * ms, sim.Even},
+		"400 workers":  {sim.Service{Workers: 400}, 200 * ms, sim.Even},
+		"exponential":  {sim.Service{Workers: 16}, 20 * ms, sim.Exponential},
+		"heavy-tailed": {sim.Service{Workers: 16}, 20 * ms, sim.HeavyTailed},
+		"two-humped":   {sim.Service{Workers: 16}, 20 * ms, sim.TwoHumped},
+		"thrashing":    {sim.Service{Workers: 16, Pace: func(held int) float64 { return math.Sqrt(max(float64(held)/16, 1)) }}, 20 * ms, sim.Even},
+		"sharing":      {sim.Service{Workers: 16, Shares: true}, 20 * ms, sim.Exponential},
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachSeed(t, func(t *testing.T, seed uint64) {
-				s, capacity := newSim(seed, service.workers, service.shape(service.mean)), float64(service.knee)/service.mean.Seconds()
-				s.traffic(new(2.5 * capacity))
-				span := seconds(max(15_000/capacity, 40*service.mean.Seconds()))
-				s.run(span)
-				settled := s.run(span)
-				assert.Greater(t, settled.goodput(), 0.88*capacity)
-				// Times this uneven take many requests to judge, so an overshoot is slow to come down.
-				assert.Less(t, settled.limit/float64(service.knee), cmp.Or(map[string]float64{"two-humped": 3.5}[name], 1.6))
-				assert.Greater(t, settled.criticalServed(), 0.97, "a measurement must not starve anyone")
+				capacity := float64(c.Workers) / c.mean.Seconds()
+				span := max(time.Duration(15_000/capacity*float64(s)), 40*c.mean)
+				run := sim.Case{Seed: seed, Length: 2 * span, Service: c.Service, Routes: traffic(2.5*capacity, c.mean, c.spread)}
+				settled := run.Run(pool).Between(span, 2*span)
+				assert.Greater(t, settled.Goodput(), 0.88*capacity)
+				assert.Less(t, meanLimit(settled), 1.6*float64(c.Workers))
+				assert.Greater(t, settled.Route(critical).Served(), 0.98, "a measurement must not starve anyone")
 			})
 		})
 	}
 }
 
 func TestIsNotFooled(t *testing.T) {
-	beside := func(rate float64, like job) func(*sim) {
-		return func(s *sim) { s.offer(like, func() float64 { return rate }) }
-	}
-	high, normal := at(ledger.High).entry, at(ledger.Normal).entry
-	for name, trouble := range map[string]func(*sim){
-		"slow uploads":   beside(30, job{entry: high, upload: 3 * time.Second}),
-		"long streams":   beside(20, job{entry: high, stream: 10 * time.Second}),
-		"fast failures":  beside(1500, job{entry: normal, fails: true}),
-		"abandoned work": func(s *sim) { s.deadline = 100 * ms },
+	for name, trouble := range map[string]sim.Route{
+		"slow uploads":   {Priority: ledger.High, Rate: sim.Level(30), Time: 20 * ms, Upload: 3 * s},
+		"long streams":   {Priority: ledger.High, Rate: sim.Level(20), Time: 20 * ms, Stream: 10 * s},
+		"long polls":     {Priority: ledger.High, Rate: sim.Level(20), Time: 10 * s, NoWorker: true},
+		"fast failures":  {Priority: ledger.Normal, Rate: sim.Level(1500), Fails: true},
+		"abandoned work": {},
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachSeed(t, func(t *testing.T, seed uint64) {
-				s := newSim(seed, 16, steady(20*ms))
-				trouble(s)
-				s.traffic(new(2000.0))
-				s.run(8 * time.Second)
-				settled := s.run(20 * time.Second)
-				assert.Greater(t, settled.goodput(), 0.85*800)
-				assert.Less(t, settled.criticalMedian(), 35*ms)
+				c := overloaded(seed, 2000, 28*s)
+				if c.Routes = append(c.Routes, trouble); trouble.Rate == nil {
+					c.Deadline = 100 * ms
+				}
+				settled := c.Run(pool).Between(8*s, 28*s)
+				assert.Greater(t, settled.Goodput(), 0.85*800)
+				assert.Less(t, settled.Route(critical).Median(), 35*ms)
 			})
 		})
 	}
 }
 
 func TestRoomyServiceThatSlowsIsNotLimited(t *testing.T) {
-	eachSeed(t, func(t *testing.T, seed uint64) {
-		s := newSim(seed, 1000, exponential(20*ms))
-		s.traffic(new(1000.0))
-		s.run(5 * time.Second)
-		s.duration = exponential(100 * ms)
-		assert.Zero(t, s.run(10*time.Second).shed)
-	})
+	for _, spread := range []sim.Spread{sim.Even, sim.Exponential, sim.HeavyTailed} {
+		t.Run(spread.String(), func(t *testing.T) {
+			eachSeed(t, func(t *testing.T, seed uint64) {
+				c := sim.Case{Seed: seed, Length: 15 * s, Routes: traffic(1000, 20*ms, spread), Faults: []sim.Fault{{From: 5 * s, To: 15 * s, Slower: 5}}}
+				assert.Zero(t, c.Run(pool).Shed())
+			})
+		})
+	}
 }
 
 func TestBurstsBelowCapacityAreNeverShedInAnHour(t *testing.T) {
 	t.Parallel()
-	s := newSim(1, 16, steady(20*ms))
 	// Each cycle averages 70% of capacity: a spell at half as much again, a lull, and a clump.
-	s.offer(at(ledger.Normal), func() float64 {
-		if s.now%(2*time.Second) < 400*ms {
-			return 1200
-		}
-		return 300
-	})
-	var clump func()
-	clump = func() {
-		for range 160 {
-			s.arrive(at(ledger.Normal))
-		}
-		s.after(2*time.Second, clump)
+	route := sim.Route{Priority: ledger.Normal, Time: 20 * ms, Rate: func(at time.Duration) float64 { return 300 + sim.During(0, 400*ms, 900)(at%(2*s)) }}
+	for at := 1300 * ms; at < time.Hour; at += 2 * s {
+		route.Clumps = append(route.Clumps, slices.Repeat([]time.Duration{at}, 160)...)
 	}
-	s.after(1300*ms, clump)
-	hour := s.run(time.Hour)
-	assert.Zero(t, hour.shed)
-	assert.InEpsilon(t, 0.7*800, hour.goodput(), 0.02)
+	c := sim.Case{Seed: 1, Length: time.Hour, Service: sim.Service{Workers: 16}, Routes: []sim.Route{route}}
+	hour := c.Run(pool)
+	assert.Zero(t, hour.Shed())
+	assert.InEpsilon(t, 0.7*800, hour.Goodput(), 0.02)
 }
 
 func TestAnHourOfMildOverloadDoesNotMoveTheLimit(t *testing.T) {
 	t.Parallel()
-	s := newSim(1, 50, exponential(100*ms))
-	s.traffic(new(550.0))
-	s.run(2 * time.Minute)
-	for range 6 {
-		period := s.run(10 * time.Minute)
-		assert.InDelta(t, 60, period.limit, 8)
-		assert.Greater(t, period.goodput(), 0.93*500)
+	c := sim.Case{Seed: 1, Length: 62 * time.Minute, Service: sim.Service{Workers: 50}, Routes: traffic(550, 100*ms, sim.Exponential)}
+	r := c.Run(pool)
+	for from := 2 * time.Minute; from < c.Length; from += 10 * time.Minute {
+		period := r.Between(from, from+10*time.Minute)
+		assert.InDelta(t, 57, meanLimit(period), 7)
+		assert.Greater(t, period.Goodput(), 0.93*500)
 	}
 }
 
 func TestRangeCanChange(t *testing.T) {
-	s := newSim(1, 16, steady(20*ms))
-	s.limiter.SetRange(30, 2000)
-	assert.EqualValues(t, 2000, s.run(time.Second).lowest, "with nothing learnt, it is wide open")
-	s.traffic(new(2000.0))
-	assert.EqualValues(t, 30, s.run(10*time.Second).lowest)
-	s.limiter.SetRange(2, 8)
-	assert.EqualValues(t, 8, s.run(10*time.Second).highest)
+	c := overloaded(1, 0, 21*s)
+	c.Routes[1].Rate = sim.During(s, c.Length, 2000)
+	run := c.Start(pool)
+	run.Follow(sim.Pool("requests: 2000, adaptive: {min: 30}" + level))
+	lowest, _, _ := run.Until(s).Between(100*ms, s).Limits()
+	assert.EqualValues(t, 2000, lowest, "with nothing learnt, it is wide open")
+	lowest, _, _ = run.Until(11 * s).Limits()
+	assert.EqualValues(t, 30, lowest)
+	run.Follow(sim.Pool("requests: 8, adaptive: {min: 2}" + level))
+	_, _, highest := run.Until(21*s).Between(11100*ms, 21*s).Limits()
+	assert.EqualValues(t, 8, highest)
 }
 
 func TestRequestsThatNeverEndLockNobodyOut(t *testing.T) {
-	normal := at(ledger.Normal).entry
-	for name, hog := range map[string]job{"streams": {entry: normal, stream: time.Hour}, "long polls": {entry: normal, poll: true}} {
-		s, rate := newSim(1, 16, steady(20*ms)), 2000.0
-		s.thresholds = ledger.DefaultThresholds
-		s.traffic(&rate)
-		s.run(10 * time.Second)
-		rate = 0
-		s.run(2 * time.Second)
-		for range 60 {
-			s.arrive(hog)
-		}
-		s.offer(at(ledger.Normal), func() float64 { return 300 })
-		s.run(15 * time.Second)
-		assert.Greater(t, s.run(10*time.Second).goodput(), 280.0, name)
+	for name, hog := range map[string]sim.Route{"streams": {Time: 20 * ms, Stream: time.Hour}, "long polls": {Time: time.Hour, NoWorker: true}} {
+		hog.Priority, hog.Clumps = ledger.Normal, slices.Repeat([]time.Duration{12 * s}, 60)
+		c := sim.Case{Seed: 1, Length: 37 * s, Service: sim.Service{Workers: 16}, Routes: []sim.Route{
+			{Priority: ledger.Normal, Rate: sim.During(0, 10*s, 2000), Time: 20 * ms},
+			{Priority: ledger.Normal, Rate: sim.During(12*s, time.Hour, 300), Time: 20 * ms},
+			hog,
+		}}
+		r := c.Run(sim.Pool(sim.Adaptive + ", thresholds: {normal: 60}"))
+		assert.Greater(t, r.Between(22*s, 37*s).Goodput(), 280.0, name)
 	}
 }
 
 func TestColdStartOnAServiceThatThrashes(t *testing.T) {
 	eachSeed(t, func(t *testing.T, seed uint64) {
-		s := newSim(seed, 16, func(s *sim) time.Duration {
-			return seconds(0.02 * min(max(float64(s.busy+len(s.backlog))/32, 1), 8))
-		})
-		s.deadline = time.Second
-		s.traffic(new(1600.0))
-		s.run(4 * time.Second)
-		assert.Greater(t, s.run(4*time.Second).goodput(), 0.9*800)
+		c := overloaded(seed, 1600, 8*s)
+		c.Deadline, c.Service.Pace = s, func(held int) float64 { return min(max(float64(held)/32, 1), 8) }
+		assert.Greater(t, c.Run(pool).Between(4*s, 8*s).Goodput(), 0.9*800)
 	})
+}
+
+func TestHangLeavesNoLimitBehind(t *testing.T) {
+	eachSeed(t, func(t *testing.T, seed uint64) {
+		c := sim.Hang(seed)
+		well := c.Faults[0].To + 10*s
+		assert.Zero(t, c.Run(pool).Between(well, c.Length).Shed())
+	})
+}
+
+func TestSlowRouteThatJoinsCrowdsNobodyOut(t *testing.T) {
+	eachSeed(t, func(t *testing.T, seed uint64) {
+		for _, path := range []string{"/export", "/"} {
+			assert.Zero(t, sim.SlowRouteJoins(seed, path).Run(pool).Between(5*s, time.Hour).Shed(), path)
+		}
+	})
+}
+
+func TestMixedPoolIsLimited(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(20) {
+		c := sim.MixedPool(seed)
+		r := c.Run(pool).Between(12*s, c.Length)
+		assert.Less(t, meanLimit(r), 30+3*8.0, seed)
+		assert.Greater(t, r.Route(0).Served(), 0.2, seed)
+	}
 }

@@ -8,10 +8,15 @@ import (
 
 // Observation is what a server tells advise.
 type Observation struct {
+	// Format changes when the figures change their meaning.
+	Format int `json:"format"`
 	// Policy is the text of the one in force, unless that is withheld.
 	Policy *string         `json:"policy"`
 	Pools  map[string]Seen `json:"pools"`
 }
+
+// Format is that of the Observations that this program writes and reads.
+const Format = 2
 
 // Seen is one pool's traffic since the server started.
 type Seen struct {
@@ -26,33 +31,54 @@ type Seen struct {
 
 // Observe reads a server's pools. A policy that may hold secrets goes only to a local caller.
 func Observe(set *pools.Set, local bool) Observation {
-	o := Observation{Pools: map[string]Seen{}}
+	o := Observation{Format: Format, Pools: map[string]Seen{}}
 	if p := set.View().Policy; local || !p.MayHoldSecrets() {
 		o.Policy = &p.Text
 	}
-	for _, status := range set.Statuses() {
-		seen := Seen{Observed: status.Observed, Replicas: 1}
-		if status.Fleet != nil {
-			seen.Replicas = status.Fleet.Replicas
+	for _, pool := range set.Observed() {
+		seen := NewSeen(pool.Observed, &pool.Counts)
+		if pool.Fleet != nil {
+			seen.Replicas = pool.Fleet.Replicas
 		}
-		for _, p := range ledger.Priorities {
-			var refused uint64
-			for _, byResource := range status.Shed[p] {
-				refused += byResource[ledger.Requests] + byResource[ledger.Bytes]
-			}
-			tooLarge := status.Shed[p][ledger.TooLarge][ledger.Bytes]
-			seen.Requests[p] = status.Admitted[p] + status.Cancelled[p] + refused - status.Revoked[p]
-			seen.Shed += refused - tooLarge
-			seen.TooLarge += tooLarge
-			seen.Oversized += status.Shadowed[p][ledger.TooLarge][ledger.Bytes]
-		}
-		o.Pools[status.Policy.Name] = seen
+		o.Pools[pool.Policy.Name] = seen
 	}
 	return o
 }
 
-// total also finds the lowest priority that came.
-func (s *Seen) total() (requests uint64, lowest ledger.Priority) {
+// NewSeen is for a pool that is not shared.
+func NewSeen(observed ledger.Observed, counts *ledger.Counts) Seen {
+	seen := Seen{Observed: observed, Replicas: 1}
+	for _, p := range ledger.Priorities {
+		var refused uint64
+		for _, byResource := range counts.Shed[p] {
+			refused += byResource[ledger.Requests] + byResource[ledger.Bytes]
+		}
+		tooLarge := counts.Shed[p][ledger.TooLarge][ledger.Bytes]
+		seen.Requests[p] = counts.Admitted[p] + counts.Cancelled[p] + refused - counts.Revoked[p]
+		seen.Shed += refused - tooLarge
+		seen.TooLarge += tooLarge
+		seen.Oversized += counts.Shadowed[p][ledger.TooLarge][ledger.Bytes]
+	}
+	return seen
+}
+
+// total adds up what several replicas have seen of a pool. Of their peaks it keeps the highest.
+func total(replicas []Seen) (all Seen) {
+	for i := range replicas {
+		s := &replicas[i]
+		for p, n := range s.Requests {
+			all.Requests[p] += n
+		}
+		all.Shed, all.TooLarge, all.Oversized = all.Shed+s.Shed, all.TooLarge+s.TooLarge, all.Oversized+s.Oversized
+		all.Peak, all.Largest, all.Heaviest = all.Peak.Max(s.Peak), max(all.Largest, s.Largest), max(all.Heaviest, s.Heaviest)
+		all.Last, all.Replicas, all.Parked = max(all.Last, s.Last-s.First), max(all.Replicas, s.Replicas), max(all.Parked, s.Parked)
+		all.Knee, all.Routes = max(all.Knee, s.Knee), append(all.Routes, s.Routes...)
+	}
+	return all
+}
+
+// count also finds the lowest priority that came.
+func (s *Seen) count() (requests uint64, lowest ledger.Priority) {
 	for _, p := range ledger.Priorities {
 		if requests += s.Requests[p]; s.Requests[p] > 0 {
 			lowest = p

@@ -67,7 +67,9 @@ type Need struct {
 	Bytes int64
 	// Keep is the part of Bytes that was in use before the chunk. Any more that is
 	// held can go back before waiting for the rest.
-	Keep     int64
+	Keep int64
+	// Size is that of the body so far, or of the largest message that began in the chunk.
+	Size     int64
 	TooLarge bool
 	// Limit is the size that it has passed, if it is too large.
 	Limit int64
@@ -137,7 +139,7 @@ func (m *Meter) Weigh(last bool) Need {
 			}
 		}
 	}
-	need := Need{Bytes: m.Scale.Of(m.held), Keep: m.Scale.Of(min(keep, m.held))}
+	need := Need{Bytes: m.Scale.Of(m.held), Keep: m.Scale.Of(min(keep, m.held)), Size: m.largest}
 	if m.largest > m.Cap {
 		need.TooLarge, need.Limit = true, m.Cap
 	} else if most > m.Room {

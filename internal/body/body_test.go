@@ -30,7 +30,7 @@ func (m *Meter) Add(chunk []byte, last bool) Need {
 func TestUndeclaredBodyShrinksOnlyAtItsEnd(t *testing.T) {
 	m := meter(Undeclared, 10, 10, 99)
 	assert.EqualValues(t, 10, m.Add(make([]byte, 3), false).Bytes)
-	assert.Equal(t, Need{Bytes: 7, Keep: 7}, m.Add(make([]byte, 4), true))
+	assert.Equal(t, Need{Bytes: 7, Keep: 7, Size: 7}, m.Add(make([]byte, 4), true))
 	assert.False(t, meter(Undeclared, 10, 10, 99).Add(make([]byte, 10), false).TooLarge)
 	assert.True(t, meter(Undeclared, 10, 10, 99).Add(make([]byte, 11), false).TooLarge)
 }
@@ -38,7 +38,7 @@ func TestUndeclaredBodyShrinksOnlyAtItsEnd(t *testing.T) {
 func TestUndeclaredBodyWithNoGuessGrows(t *testing.T) {
 	m := meter(Undeclared, 0, 10, 99)
 	assert.EqualValues(t, 3, m.Add(make([]byte, 3), false).Bytes)
-	assert.Equal(t, Need{Bytes: 11, Keep: 11, TooLarge: true, Limit: 10}, m.Add(make([]byte, 8), false))
+	assert.Equal(t, Need{Bytes: 11, Keep: 11, Size: 11, TooLarge: true, Limit: 10}, m.Add(make([]byte, 8), false))
 }
 
 // checkMessages compares each need with the messages that the chunk overlaps.
@@ -101,7 +101,7 @@ func TestCapIsOnAMessageAndThePoolOnWhatIsThere(t *testing.T) {
 	assert.True(t, meter(GrowingMessages, 0, 10, 15).Add(frames(10, 10)[:21], false).TooLarge)
 
 	m, wire := meter(Messages, 0, 10, 15), frames(10, 10)
-	assert.Equal(t, Need{Bytes: 15}, m.Add(wire[:22], false), "12 bytes have really come")
+	assert.Equal(t, Need{Bytes: 15, Size: 10}, m.Add(wire[:22], false), "12 bytes have really come")
 	assert.Equal(t, Need{Bytes: 10, Keep: 10}, m.Add(wire[22:], false))
 }
 

@@ -111,7 +111,7 @@ func (x *Exchange) Headers(r *policy.Request, now time.Duration) Step {
 	x.weighed = x.plan.Watched() && x.front.Bodies() != Blind
 	wish := ledger.Request{
 		Priority: x.priority, Tenant: class.Tenant, Bytes: x.plan.Weight(), Guess: x.plan.Guess(x.weighed), Oversized: x.plan.Oversized(),
-		Deadline: r.Deadline, Rule: x.rule.Name, Path: x.path, Waker: x.front,
+		Deadline: r.Deadline, Rule: x.rule.Name, Verb: r.Method, Path: x.path, Waker: x.front,
 	}
 	if x.weighed {
 		wish.MayGrowTo = x.plan.Scale.Of(x.plan.Cap)
@@ -134,6 +134,9 @@ func (x *Exchange) onAdmission(v ledger.Verdict, now time.Duration) Step {
 	x.state, x.admitted = delivered, now
 	if x.held = x.plan.Weight(); x.reservation.Guessed() {
 		x.held = x.plan.Guess(x.weighed)
+	}
+	if x.plan.Kind == body.Declared {
+		x.reservation.NoteSize(x.plan.Size)
 	}
 	x.timesAnswer = x.needsAnswer()
 	x.wants = Wants{Response: x.timesAnswer || x.releaseOn != (statuses{}), Body: x.needsBody()}

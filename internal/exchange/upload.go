@@ -11,9 +11,6 @@ import (
 // that has any effect.
 const Patience = 10 * time.Second
 
-// promptBody is a size that a client can send along with its headers, with no wait for the network.
-const promptBody = 16 << 10
-
 // upload follows a watched body.
 type upload struct {
 	body.Meter
@@ -39,11 +36,9 @@ func (x *Exchange) needsBody() bool {
 	// does not know whether it is shown bodies at all, any body will tell.
 	busy := x.reservation.Attention() == ledger.Busy
 	mayEvict := x.evicts() && (heavy || busy && !x.asksFirst || sight == Doubted)
-	// To an adaptive limit, a slow upload must not look like a slow service.
-	mayMislead := x.pool.AdaptiveMin > 0 && x.plan.Size > promptBody
 	// Some Envoys hold a watched request back until its body begins, while a client that asks
 	// first waits to be told to send it. So that one is watched only once room is getting short.
-	return sight != Blind && (mayEvict || mayMislead) && (!x.asksFirst || busy)
+	return sight != Blind && mayEvict && (!x.asksFirst || busy)
 }
 
 func (x *Exchange) watch(now time.Duration) {
@@ -86,6 +81,7 @@ func (x *Exchange) Body(piece []byte, last bool, now time.Duration) Step {
 		x.state = refused
 		return x.refusal(ledger.ErrTooLarge)
 	}
+	x.reservation.NoteSize(u.need.Size)
 	// Complete messages go back first, so that no stream waits while holding them.
 	if u.need.Bytes > x.held && u.need.Keep < x.held {
 		x.resize(u.need.Keep, now)

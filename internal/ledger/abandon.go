@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"plimsoll/internal/capacity"
 )
 
 // Most services finish a request whose client has left. So an abandoned request keeps its
@@ -44,7 +46,7 @@ func (b *Book) Abandon(e *Entry, now time.Duration) *Leftover {
 	if b.Cancel(e, now); e.held.Requests == 0 {
 		return nil
 	}
-	e.outcome = abandoned
+	e.outcome = capacity.Abandoned
 	// What only shadow mode let in would not have been there to keep.
 	if e.stage != working || b.settings.Linger == 0 || e.Shadowed != nil && b.settings.Shadow {
 		b.Release(e, now)

@@ -4,6 +4,8 @@ import (
 	"container/list"
 	"context"
 	"time"
+
+	"plimsoll/internal/capacity"
 )
 
 // Book is a pool's accounts. Times are measured from any fixed moment. It is not
@@ -50,7 +52,7 @@ func (b *Book) Configure(s Settings, now time.Duration) {
 	s.Max = Amount{max(s.Max.Requests, 1), max(s.Max.Bytes, 1)}
 	was := b.settings
 	b.settings, b.now = s, now
-	b.observer.Configured(&b.settings)
+	b.observer.Configured(&b.settings, now)
 	if s.Limit != was.Limit || s.TenantCap != was.TenantCap || s.Shadow != was.Shadow {
 		b.rate(&b.anonymous)
 		for _, t := range b.tenants {
@@ -85,7 +87,7 @@ func (b *Book) Admit(e *Entry, now time.Duration) {
 	if w.need.Bytes > 0 {
 		w.lane = slotAndBytes
 	}
-	b.observer.Arrived(!e.tenant.slotsCapped && b.lacksSlot(&w))
+	b.observer.Arrived(e.Priority, !e.tenant.slotsCapped && b.lacksSlot(&w))
 	b.ask(w, now)
 }
 
@@ -177,11 +179,11 @@ func (b *Book) Release(e *Entry, now time.Duration) {
 // finish is the end of an admitted request, apart from what it holds.
 func (b *Book) finish(e *Entry, now time.Duration) {
 	b.observer.Finished(e, now)
-	if e.outcome == good {
+	if e.outcome == capacity.Good {
 		b.hold.add(min(now-e.since, 2*b.settings.QueueWait))
 	}
 	if e.waited {
-		b.noteWaiter(e, e.outcome == abandoned, now)
+		b.noteWaiter(e, e.outcome == capacity.Abandoned, now)
 	}
 	b.unstall(e)
 	b.endGuess(e)
@@ -221,10 +223,10 @@ func (b *Book) ask(wish waiter, now time.Duration) {
 	}
 	b.queue.add(w)
 	b.observer.Demanded(w.entry.Priority, w.need)
-	b.dispatch(now)
-	switch {
-	case !w.entry.Waiting():
+	if b.dispatch(now); !w.entry.Waiting() {
 		return
+	}
+	switch b.observer.Lacked(b.lacking(w)); {
 	case b.drains(w):
 		b.shed(w, Draining)
 	case w.lane != topUp && b.queue.length > b.settings.QueueSize:

@@ -14,12 +14,10 @@ type Demand struct {
 
 // demand keeps the running figures for Demand.
 type demand struct {
-	total                Amount
 	asked, peak, refused [NumPriorities]Amount
 }
 
 func (d *demand) change(p Priority, by Amount) {
-	d.total = d.total.Plus(by)
 	d.asked[p] = d.asked[p].Plus(by)
 	d.peak[p] = d.peak[p].Max(d.asked[p])
 }

@@ -3,6 +3,8 @@ package ledger
 import (
 	"container/list"
 	"time"
+
+	"plimsoll/internal/capacity"
 )
 
 // Request is what a caller asks a pool for.
@@ -21,8 +23,8 @@ type Request struct {
 	Deadline time.Duration
 	// Rule and Method say which requests take about as long as this one. Method is for gRPC.
 	Rule, Method string
-	// Path only describes the request, for OnShed.
-	Path string
+	// Verb and Path tell kinds of request apart more finely, to measure the service.
+	Verb, Path string
 	// Waker, if set, is woken when a wait has ended or the request is evicted.
 	Waker Waker
 }
@@ -38,6 +40,7 @@ type Entry struct {
 	tenant   *tenant
 	held     Amount
 	hadBytes bool
+	size     int64 // of its body or largest message, as sent
 	arrival  uint64
 	arrived  time.Duration
 	overtook int64 // its part of Book.overtaken
@@ -51,12 +54,12 @@ type Entry struct {
 
 	since, delivered time.Duration // since is its admission
 	stage            stage
-	outcome          outcome
+	outcome          capacity.Outcome
 	waited           bool // to be admitted
 	attention        Attention
 	bytesShort       bool // when it was admitted
 	probe            bool // it took the place of abandoned work
-	trace
+	ticket           capacity.Ticket
 }
 
 // Waiting reports whether the last Admit or Resize is still undecided.

@@ -87,7 +87,7 @@ func requireNoLeak(t *testing.T, b *Book, stats *Stats) {
 		"anonymous waiters": b.anonymous.waiting, "tenants": len(b.tenants), "queue": b.queue.length, "top-ups": len(b.queue.topUps),
 		"stalled": b.stalled.Len(), "evicting": b.evicting, "overtaken": b.overtaken, "guessed": b.guessed,
 		"holders": b.holders, "finishing": b.finishing, "leftovers": len(b.leftovers.all), "abandoned": b.leftovers.total,
-		"due": b.Due(), "demand": stats.demand.asked, "total demand": stats.demand.total, "gauge": stats.used,
+		"due": b.Due(), "demand": stats.demand.asked, "gauge": stats.used,
 	} {
 		require.Zero(t, value, name)
 	}

@@ -2,40 +2,59 @@ package ledger
 
 import (
 	"cmp"
-	"math/bits"
 	"time"
+
+	"plimsoll/internal/capacity"
 )
 
 // Observed is what a pool has seen since its start, in a fixed space, for sizing it.
 type Observed struct {
-	// Peak is the most of each resource that was ever held and waited for at once.
+	capacity.Record
+	// Peak is the most of each resource that was ever held at once.
 	Peak Amount `json:"peak"`
-	// Largest is the most that one request held at its end.
-	Largest int64 `json:"largest"`
+	// FullAt is the limit on each resource under which requests have lacked it, or 0. That
+	// limit has kept the Peak down, so the Peak does not show how much is needed.
+	FullAt Amount `json:"full_at"`
+	// Largest is the size of the largest body or message as it was sent. Heaviest is the most that one request weighed at its end.
+	Largest  int64 `json:"largest"`
+	Heaviest int64 `json:"heaviest"`
 	// First and Last are when the first and the latest requests were admitted.
 	First time.Duration `json:"first"`
 	Last  time.Duration `json:"last"`
-	// Curve has four steps for each doubling of the load.
-	Curve [64]Step `json:"curve"`
-}
-
-// Step sums the requests that finished after starting under about the same load.
-type Step struct {
-	Count   float64 `json:"count"`
-	Load    float64 `json:"load"` // requests in flight as each started
-	Seconds float64 `json:"seconds"`
 }
 
 func (o *Observed) start(now time.Duration) { o.First, o.Last = cmp.Or(o.First, now), now }
 
-func (o *Observed) finish(e *Entry, hold time.Duration) {
-	o.Largest = max(o.Largest, e.held.Bytes)
-	if e.outcome != good {
-		return
+func (o *Observed) finish(e *Entry) {
+	o.Largest, o.Heaviest = max(o.Largest, e.size), max(o.Heaviest, e.held.Bytes)
+}
+
+// use takes what is held, and the limit that is enforced on it. A peak under a higher limit shows more than FullAt did.
+func (o *Observed) use(held, enforced Amount) {
+	if held.Requests > o.Peak.Requests && o.FullAt.Requests != enforced.Requests {
+		o.FullAt.Requests = 0
 	}
-	shift := max(bits.Len64(uint64(e.load))-3, 0)
-	step := &o.Curve[min(4*shift+int(e.load>>shift), len(o.Curve)-1)]
-	step.Count++
-	step.Load += float64(e.load)
-	step.Seconds += hold.Seconds()
+	if held.Bytes > o.Peak.Bytes && o.FullAt.Bytes != enforced.Bytes {
+		o.FullAt.Bytes = 0
+	}
+	o.Peak = o.Peak.Max(held)
+}
+
+// lack is for a request that has had to wait. A peak from a time of higher limits still stands.
+func (o *Observed) lack(r Resource, enforced Amount) {
+	switch {
+	case r == Requests && o.Peak.Requests <= enforced.Requests:
+		o.FullAt.Requests = max(o.FullAt.Requests, enforced.Requests)
+	case r == Bytes && o.Peak.Bytes <= enforced.Bytes:
+		o.FullAt.Bytes = max(o.FullAt.Bytes, enforced.Bytes)
+	}
+}
+
+// Observed copies what has been seen.
+func (s *Stats) Observed(now time.Duration) Observed {
+	o := s.observed
+	if s.meter != nil {
+		o.Record = s.meter.Record(now)
+	}
+	return o
 }

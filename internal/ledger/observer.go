@@ -1,14 +1,19 @@
 package ledger
 
-import "time"
+import (
+	"time"
+
+	"plimsoll/internal/capacity"
+)
 
 // An Observer hears what a Book does, and has no say in it.
 type Observer interface {
-	Configured(s *Settings)
+	Configured(s *Settings, now time.Duration)
 	// Arrived is for each request that asks for a slot.
-	Arrived(lacksSlot bool)
+	Arrived(p Priority, lacksSlot bool)
+	// Lacked is for each wish that cannot be met at once, outside shadow mode.
+	Lacked(r Resource)
 	Admitted(e *Entry, waited, now time.Duration)
-	Progressed(e *Entry, now time.Duration)
 	// Finished is for the end of an admitted request, while it still holds its room.
 	Finished(e *Entry, now time.Duration)
 	Cancelled(e *Entry)
@@ -26,37 +31,53 @@ type Stats struct {
 	counts     Counts
 	observed   Observed
 	demand     demand
-	cohorts    cohorts
+	commonest  majority
+	// enforced is the configured limit, or nothing in shadow mode.
+	enforced Amount
+	trial    uint32
+	meter    *capacity.Meter // nil until the first request, as it is large
 }
 
 // Configured implements Observer, as the methods that follow it do.
-func (s *Stats) Configured(settings *Settings) { s.cohorts.open(settings.Cohort) }
+func (s *Stats) Configured(settings *Settings, now time.Duration) {
+	if s.enforced = settings.Max; settings.Shadow {
+		s.enforced = Amount{}
+	}
+	if settings.Trial != s.trial && s.meter != nil {
+		s.meter.StartTrial(now)
+	}
+	s.trial = settings.Trial
+}
 
-// Arrived counts an arrival in the open cohort.
-func (s *Stats) Arrived(lacksSlot bool) { s.cohorts.arrive(lacksSlot) }
+// Arrived counts an arrival.
+func (s *Stats) Arrived(p Priority, lacksSlot bool) {
+	if s.commonest.vote(p); s.meter == nil {
+		s.meter = capacity.NewMeter()
+	}
+	s.meter.Arrive(lacksSlot)
+}
+
+// Lacked notes that the limit has held a request back.
+func (s *Stats) Lacked(r Resource) { s.observed.lack(r, s.enforced) }
 
 // Admitted notes the load that e meets.
 func (s *Stats) Admitted(e *Entry, waited, now time.Duration) {
 	s.counts.Admitted[e.Priority]++
 	s.counts.Wait.observe(&TimeBounds, int64(waited))
-	e.load = s.used.Requests - s.cohorts.parked
 	s.observed.start(now)
-	s.cohorts.start(e)
+	e.ticket = s.meter.Start(&capacity.Request{Rule: e.Rule, Verb: e.Verb, Path: e.Path, Bytes: e.Bytes}, now)
 }
-
-// Progressed follows e into and out of the service.
-func (s *Stats) Progressed(e *Entry, now time.Duration) { s.cohorts.progress(e, now) }
 
 // Finished records how long e was held.
 func (s *Stats) Finished(e *Entry, now time.Duration) {
 	hold := now - e.since
 	s.counts.Hold.observe(&TimeBounds, int64(hold))
 	s.counts.Weight.observe(&SizeBounds, e.held.Bytes)
-	if e.outcome == abandoned {
+	if e.outcome == capacity.Abandoned {
 		s.counts.Unanswered[e.Priority]++
 	}
-	s.observed.finish(e, hold)
-	s.cohorts.finish(e, hold)
+	s.observed.finish(e)
+	s.meter.End(e.ticket, e.outcome, e.since, now)
 }
 
 // Cancelled counts a waiter that has left.
@@ -76,13 +97,14 @@ func (s *Stats) Refused(e *Entry, why ShedError, shadow bool, unmet Amount) {
 }
 
 // Demanded follows the demand and its peaks.
-func (s *Stats) Demanded(p Priority, change Amount) {
-	s.demand.change(p, change)
-	s.observed.Peak = s.observed.Peak.Max(s.demand.total)
-}
+func (s *Stats) Demanded(p Priority, change Amount) { s.demand.change(p, change) }
 
-// Used follows the use and its peak.
-func (s *Stats) Used(total Amount) { s.used, s.peak = total, s.peak.Max(total) }
+// Used follows the use and its peaks.
+func (s *Stats) Used(total Amount) {
+	s.used, s.peak = total, s.peak.Max(total)
+	s.observed.use(total, s.enforced)
+	s.meter.Hold(capacity.Use(total))
+}
 
 // TakePeak returns the most that was held at once since its last call.
 func (s *Stats) TakePeak() (peak Amount) {
@@ -94,6 +116,6 @@ func (s *Stats) TakePeak() (peak Amount) {
 func (s *Stats) Snapshot(b *Book) Snapshot {
 	return Snapshot{
 		Settings: b.settings, Used: b.shown(), Abandoned: b.leftovers.total, Queued: b.queue.length, Tenants: len(b.tenants),
-		Parked: s.cohorts.parked, Cohorts: s.cohorts.all, Observed: s.observed, Counts: s.counts,
+		Counts: s.counts,
 	}
 }

@@ -56,11 +56,18 @@ func (p *Pool) Drain(all bool) {
 	p.book.Drain(all, now)
 }
 
-// Park brings the cohorts up to date, for a Snapshot to read.
-func (p *Pool) Park() {
+// Read is for the adaptive limit.
+func (p *Pool) Read() Reading {
 	now := p.lock(p.clock.Now())
 	defer p.unlock()
-	p.stats.Park(now)
+	return p.stats.Read(now)
+}
+
+// Observed copies what the pool has seen, for advise.
+func (p *Pool) Observed() Observed {
+	now := p.lock(p.clock.Now())
+	defer p.unlock()
+	return p.stats.Observed(now)
 }
 
 // Shortages has a value whenever a request has lacked room since it was last read.

@@ -1,6 +1,10 @@
 package ledger
 
-import "time"
+import (
+	"time"
+
+	"plimsoll/internal/capacity"
+)
 
 // Progress is a step of an admitted request, as far as the caller can see it.
 type Progress uint8
@@ -23,14 +27,6 @@ const (
 	answering
 )
 
-type outcome uint8
-
-const (
-	good outcome = iota
-	failed
-	abandoned
-)
-
 // Note records a step of e.
 func (b *Book) Note(e *Entry, step Progress, now time.Duration) {
 	if e.held.Requests == 0 || e.stage == answering {
@@ -42,7 +38,7 @@ func (b *Book) Note(e *Entry, step Progress, now time.Duration) {
 	case Delivered:
 		e.stage, e.delivered = working, now
 	case Failed:
-		e.stage, e.outcome = answering, failed
+		e.stage, e.outcome = answering, capacity.Failed
 	case Answered, Declined:
 		// An answer that comes before the whole body says nothing of the service's pace.
 		if e.stage == working {
@@ -53,5 +49,4 @@ func (b *Book) Note(e *Entry, step Progress, now time.Duration) {
 		}
 		e.stage = answering
 	}
-	b.observer.Progressed(e, now)
 }

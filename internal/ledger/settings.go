@@ -68,8 +68,8 @@ type Settings struct {
 	TenantCap Amount
 	// Shadow admits everything at once, and counts what would not have been.
 	Shadow bool
-	// Cohort labels the requests admitted from now on, to be measured together. 0 measures nothing.
-	Cohort uint32
+	// Trial, when it changes, starts a new sample of the requests admitted. See [Reading].
+	Trial uint32
 }
 
 // Fixed gives the settings of a pool whose limit does not move, with no queue.

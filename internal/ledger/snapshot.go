@@ -9,10 +9,7 @@ type Snapshot struct {
 	// Abandoned is held for requests whose clients have left. It is part of Used, except in shadow mode.
 	Abandoned Amount
 	Queued    int
-	Tenants   int   // named ones with work in flight or waiting
-	Parked    int64 // slots of slow uploads and long streams, while cohorts are measured
-	Cohorts   [NumCohorts]Cohort
-	Observed  Observed
+	Tenants   int // named ones with work in flight or waiting
 	Counts
 }
 

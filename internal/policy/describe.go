@@ -79,6 +79,16 @@ func (p *Policy) cappingRules() map[*Pool][]*Rule {
 	return rules
 }
 
+// HeaviestFixed is the most that a rule with a fixed body makes one request of the pool weigh.
+func (p *Policy) HeaviestFixed(pool *Pool) (weight int64) {
+	for _, rule := range p.rules {
+		if rule.pool == pool && rule.body.fixed {
+			weight = max(weight, rule.scale.Of(int64(rule.body.size)))
+		}
+	}
+	return weight
+}
+
 func (rule *Rule) largestBody() int64 { return rule.weigh(&Request{}).Cap }
 
 // describeCap gives max_body as it was written, and rounds a size that was worked out.

@@ -130,8 +130,7 @@ func (o *adaptiveOwner) stepLocked() {
 	} else {
 		o.timer.Reset(adaptive.Interval)
 	}
-	o.ledger.Park()
-	o.ledger.Configure(o.limiter.Step(new(o.ledger.Snapshot()), time.Since(o.epoch), func(requests int64) ledger.Settings {
+	o.ledger.Configure(o.limiter.Step(new(o.ledger.Read()), time.Since(o.epoch), func(requests int64) ledger.Settings {
 		return o.policy.Settings(ledger.Amount{Requests: requests, Bytes: o.policy.Limit.Bytes})
 	}))
 }

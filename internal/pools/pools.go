@@ -146,6 +146,22 @@ func (s *Set) Statuses() []Status {
 	return all
 }
 
+// An Observed is a pool's Status, with what it has seen.
+type Observed struct {
+	Status
+	ledger.Observed
+}
+
+// Observed is Statuses for advise.
+func (s *Set) Observed() (all []Observed) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, p := range s.shownLocked() {
+		all = append(all, Observed{p.status(), p.ledger.Observed()})
+	}
+	return all
+}
+
 func (s *Set) shownLocked() (shown []*pool) {
 	dropped := maps.Clone(s.byName)
 	for _, p := range s.View().Policy.Pools {

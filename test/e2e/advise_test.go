@@ -131,6 +131,58 @@ func TestAdviceForASaturatedServiceIsItsKnee(t *testing.T) {
 	})
 }
 
+func TestAdviceKeepsRoomForASlowRouteThatJoinsAndSuggestsAPoolForIt(t *testing.T) {
+	onBothFronts(t, func(t *testing.T, front rig.Front) {
+		watching := inFrontOf(t, front, rig.ServiceOptions{ServiceTime: 10 * time.Millisecond}, untuned)
+		quick := []rig.Class{{Rate: 50}, {Rate: 4, Path: "/healthz"}}
+		watching.sendTraffic(traffic{1, 2 * time.Second, quick}, 1, 1)
+		slow := watching.hold(30, request{path: "/export/1234"})
+		watching.sendTraffic(traffic{1, 8 * time.Second, quick}, 1, 2)
+		watching.finish(slow)
+		text, limit := watching.advice()
+		assert.Greater(t, limit.Requests, int64(30))
+		assert.Contains(t, text, `regex: "/export/[^/]+"}, pool: default-slow}`)
+		assert.Contains(t, text, `path: "/healthz"}, exempt: true}`)
+	})
+}
+
+func TestOverloadWhileEnforcingDoesNotRaiseTheAdvice(t *testing.T) {
+	onBothFronts(t, func(t *testing.T, front rig.Front) {
+		s := inFrontOf(t, front, rig.ServiceOptions{}, pool("requests: 8, queue: {wait: 10m}"))
+		held := s.hold(8, request{})
+		s.finish(held, s.enqueue(40, request{}))
+		text, limit := s.advice()
+		assert.EqualValues(t, 8, limit.Requests)
+		assert.Contains(t, text, "the pool was full")
+	})
+}
+
+func TestAdviceFromSeveralReplicasSuitsTheBusiest(t *testing.T) {
+	onBothFronts(t, func(t *testing.T, front rig.Front) {
+		quiet, busy := inFrontOf(t, front, rig.ServiceOptions{}, untuned), inFrontOf(t, front, rig.ServiceOptions{}, untuned)
+		quiet.finish(quiet.hold(2, request{}))
+		busy.finish(busy.hold(10, request{}))
+		text, limit := quiet.advice("--admin", busy.Server.Admin)
+		assert.EqualValues(t, 14, limit.Requests)
+		assert.Contains(t, text, "12 requests to 2 replicas")
+
+		busy.reload(pool("requests: 3", "mode: shadow"))
+		_, err := quiet.runAdvise("--admin", busy.Server.Admin)
+		require.ErrorContains(t, err, "different policies")
+	})
+}
+
+func TestAdviceGivesMaxBodyAsSentAndBytesAsScaled(t *testing.T) {
+	onBothFronts(t, func(t *testing.T, front rig.Front) {
+		s := inFrontOf(t, front, rig.ServiceOptions{}, pool("max_body: 16KiB", "mode: shadow", "rules: [{scale: 100}]"))
+		s.requireServed(s.do(request{body: payload(64 * kib)}))
+		s.awaitEmpty()
+		text, limit := s.advice()
+		assert.Contains(t, text, "max_body: 80KiB")
+		assert.Greater(t, limit.Bytes, int64(100*64*kib))
+	})
+}
+
 func TestAdviceKeepsWithinTheMemoryGiven(t *testing.T) {
 	onBothFronts(t, func(t *testing.T, front rig.Front) {
 		watching := inFrontOf(t, front, rig.ServiceOptions{}, untuned)

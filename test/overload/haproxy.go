@@ -60,7 +60,7 @@ backend large
 )
 
 // oneQueue is a backend whose rules order its queue.
-func oneQueue(slots int, wait time.Duration, rules string) string {
+func oneQueue(wait time.Duration, rules string) string {
 	return fmt.Sprintf("backend service%s\n  timeout queue %dms\n  server s SERVICE maxconn %d\n", rules, wait.Milliseconds(), slots)
 }
 

@@ -53,9 +53,6 @@ func chosenScenarios() []scenario {
 	if strings.Contains(*only, untunedStormName) {
 		list = append(list, untunedStorms()...)
 	}
-	if strings.Contains(*only, "untuned") {
-		list = append(list, untuned()...)
-	}
 	return slices.DeleteFunc(list, func(s scenario) bool {
 		return !slices.ContainsFunc(strings.Split(*only, ","), func(part string) bool { return strings.Contains(s.name, part) })
 	})

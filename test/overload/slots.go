@@ -48,11 +48,11 @@ var (
 		// Ten is what critical and normal requests leave of the slots.
 		twoBreakers(priorityIs("critical|normal"), room{slots, burstSize}, room{10, 4}),
 		gradient,
-		haproxy(haproxyName, oneQueue(slots, burstWait, byPriority)),
+		haproxy(haproxyName, oneQueue(burstWait, byPriority)),
 		fixedPool,
 	}
 	floodContenders = append(slices.Clone(sweepContenders),
-		defaultPolicy, haproxy("haproxy-capped", oneQueue(slots, burstWait, byPriority+capBestEffort)))
+		defaultPolicy, haproxy("haproxy-capped", oneQueue(burstWait, byPriority+capBestEffort)))
 )
 
 // floodOf is a total rate, of which all past half the capacity is best-effort.
@@ -96,7 +96,7 @@ var slowdown = scenario{
 		breaker(room{slots, workers}),
 		twoBreakers(priorityIs(critical), room{slots, burstSize}, room{workers, 4}),
 		gradient,
-		haproxy(haproxyName, oneQueue(slots, burstWait, byPriority)),
+		haproxy(haproxyName, oneQueue(burstWait, byPriority)),
 		plimsoll(adaptivePool),
 		defaultPolicy,
 	},
@@ -114,7 +114,7 @@ var tenants = scenario{
 	name: "tenants", workers: workers, pace: constant(serviceTime),
 	contenders: []contender{
 		noLimit, breaker(room{slots, workers}), gradient,
-		haproxy(haproxyName, oneQueue(slots, burstWait, byTenant)), fixedPool, defaultPolicy,
+		haproxy(haproxyName, oneQueue(burstWait, byTenant)), fixedPool, defaultPolicy,
 	},
 	play: func(a *arena) ([]reading, error) {
 		tenant := func(name string, rate float64) rig.Class {

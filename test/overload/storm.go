@@ -30,14 +30,14 @@ func stormPolicy(keys string) string {
 }
 
 var (
-	shortQueue = haproxy("haproxy-200ms", oneQueue(slots, stormTime, byPriority))
+	shortQueue = haproxy("haproxy-200ms", oneQueue(stormTime, byPriority))
 	stormPeers = []contender{
 		envoy("breaker-16", func(c *rig.Config) { setBreakers(c, room{slots, 16}) }),
 		envoy("breaker-256", func(c *rig.Config) { setBreakers(c, room{slots, 256}) }),
 		gradient,
-		haproxy(haproxyName, oneQueue(slots, time.Second, byPriority)),
+		haproxy(haproxyName, oneQueue(time.Second, byPriority)),
 		// In the backend alone, HAProxy 2.6 does not act on this option for a GET.
-		haproxy("haproxy-abortonclose", oneQueue(slots, time.Second, byPriority), "option abortonclose"),
+		haproxy("haproxy-abortonclose", oneQueue(time.Second, byPriority), "option abortonclose"),
 		shortQueue,
 	}
 	plainStorm    = besidePeers(stormPolicy(""))

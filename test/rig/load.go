@@ -26,6 +26,7 @@ type Load struct {
 type Class struct {
 	Name     string
 	Rate     float64 // a second
+	Path     string  // for HTTP; / if empty
 	Headers  map[string]string
 	Body     int           // bytes, declared
 	Burst    int           // further requests, all sent at the start

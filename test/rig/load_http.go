@@ -3,6 +3,7 @@ package rig
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"net"
@@ -14,9 +15,9 @@ import (
 func (c Class) encode(host string) []byte {
 	var b bytes.Buffer
 	if c.Body > 0 {
-		fmt.Fprintf(&b, "POST / HTTP/1.1\r\nContent-Length: %d\r\n", c.Body)
+		fmt.Fprintf(&b, "POST %s HTTP/1.1\r\nContent-Length: %d\r\n", cmp.Or(c.Path, "/"), c.Body)
 	} else {
-		b.WriteString("GET / HTTP/1.1\r\n")
+		fmt.Fprintf(&b, "GET %s HTTP/1.1\r\n", cmp.Or(c.Path, "/"))
 	}
 	for name, value := range c.Headers {
 		fmt.Fprintf(&b, "%s: %s\r\n", name, value)

@@ -1,0 +1,141 @@
+package adaptive
+
+import (
+	"math"
+
+	"plimsoll/internal/capacity"
+)
+
+// A search chooses each limit from a trial of the one before.
+type search struct {
+	// usual is the service under its knee.
+	usual capacity.Sample
+	// rises is the trials in a row that showed no loss.
+	rises int
+	// dipped is the requests in all dips so far, and sinceDip those in the trials since the last.
+	dipped, sinceDip float64
+
+	// During a dip, before is the trial that led to it, which was at beforeLimit.
+	dipping     bool
+	before      capacity.Sample
+	beforeLimit float64
+}
+
+const (
+	// aim is the loss that the search keeps to. It is the logarithm of 1.31, which is then the limit over the knee.
+	aim = 0.27
+	// slack is a loss that is too small to act on.
+	slack = 0.08
+	// dipDepth is the limit before a dip over the limit in it. It is more than 1.31, to get under the knee.
+	dipDepth = 1.45
+	// widestStep is the most that the limit is multiplied or divided by on the word of one trial that cannot say how far to go.
+	widestStep = 2
+	// clearOfUsual is how far the knee must be above the load of the usual, for that to have had no queue in it.
+	clearOfUsual = 1.05
+
+	// shortestSample is the fewest requests that make a trial or a dip.
+	shortestSample = 30
+	// ampleSample is enough for a rise, however much their times vary.
+	ampleSample = 60
+	// longestDip is in requests. Dips grow to it, and come less often, as a search goes on.
+	longestDip = 200
+	// dipEvery is the requests between two dips, over those in one.
+	dipEvery = 6
+)
+
+// enough reports a trial that has lasted for half a turnover of the load, and is not too small.
+func enough(trial *capacity.Sample) bool { return trial.Count() >= max(shortestSample, trial.Load()/2) }
+
+// next returns a new limit, once the trial of this one says enough. Lowest is true if the limit can go no lower.
+func (s *search) next(trial *capacity.Sample, limit float64, lowest bool) (_ float64, decided bool) {
+	switch {
+	case !enough(trial):
+		return 0, false
+	case trial.Unanswered():
+		// The service may be buried, or only stalled. A load that it has served before suits both.
+		s.dipping, s.rises = false, 0
+		return min(max(s.limitAtUsual(trial, limit), limit/widestStep), limit), true
+	case !s.dipping:
+		return s.judge(trial, limit)
+	case trial.Count() < min(s.sinceDip/dipEvery, longestDip):
+		return 0, false
+	}
+	return s.endDip(trial, limit, lowest), true
+}
+
+// limitAtUsual is the limit that would bring the load to where the usual was measured.
+func (s *search) limitAtUsual(trial *capacity.Sample, limit float64) float64 {
+	return limit * s.usual.Load() / trial.Load()
+}
+
+func (s *search) judge(trial *capacity.Sample, limit float64) (_ float64, decided bool) {
+	loss, alike := trial.Loss(&s.usual)
+	if !alike || loss.Most(capacity.Sure) < -slack {
+		// The service has changed, and this trial is the best that is known of it.
+		s.usual, s.sinceDip = *trial, 0
+		return s.dip(trial, limit), true
+	}
+	if s.inDoubt(trial, loss) {
+		s.sinceDip = 0
+		return min(s.dip(trial, limit), math.Exp(aim)*s.limitAtUsual(trial, limit)), true
+	}
+	next, decided := s.adjust(trial, loss, limit)
+	if !decided && s.sinceDip+trial.Count() >= dipEvery*min(max(s.dipped, shortestSample), longestDip) {
+		next, decided = s.dip(trial, limit), true
+	}
+	if decided {
+		s.sinceDip += trial.Count()
+	}
+	return next, decided
+}
+
+// inDoubt reports a loss that puts the knee no higher than the load of the usual. Either the usual
+// had a queue in it or the service has since turned slower, and only a lower load can say which.
+func (s *search) inDoubt(trial *capacity.Sample, loss capacity.Loss) bool {
+	return loss.Least(capacity.Sure) > 0 && loss.Knee(trial.Load()) < clearOfUsual*s.usual.Load()
+}
+
+// adjust moves the limit toward the aim, if the loss is far enough from it. A rise takes less evidence than a fall.
+func (s *search) adjust(trial *capacity.Sample, loss capacity.Loss, limit float64) (_ float64, decided bool) {
+	switch {
+	case loss.Least(capacity.Sure) > aim:
+		s.rises = 0
+		return math.Exp(aim) * loss.Knee(limit), true
+	case loss.Value > aim-slack || loss.Most(1) > aim-slack && trial.Count() < ampleSample:
+		return 0, false
+	case loss.Value > slack:
+		s.rises = 0
+		return max(limit*math.Exp(aim-loss.Value), limit+1), true
+	}
+	// No loss says nothing of how far off the knee is, so each such trial in a row makes the step wider.
+	s.rises++
+	return max(limit*min(math.Exp(aim*float64(s.rises)), widestStep), limit+1), true
+}
+
+func (s *search) dip(trial *capacity.Sample, limit float64) float64 {
+	s.dipping, s.rises, s.before, s.beforeLimit = true, 0, *trial, limit
+	return limit / dipDepth
+}
+
+// endDip takes the usual from the dip, and judges the trial before it afresh.
+func (s *search) endDip(dip *capacity.Sample, limit float64, lowest bool) float64 {
+	if dip.Wasteful(&s.usual) && !lowest {
+		// Work whose clients have left may still load the service, so this is no measure of the usual.
+		return s.dip(dip, limit)
+	}
+	if loss, alike := dip.Loss(&s.usual); alike && loss.Least(capacity.Sure) < slack && loss.Most(capacity.Sure) > -slack {
+		s.usual.Absorb(dip)
+	} else {
+		s.usual = *dip
+	}
+	s.dipping, s.dipped, s.sinceDip = false, s.dipped+dip.Count(), 0
+
+	loss, _ := s.before.Loss(&s.usual)
+	if s.inDoubt(&s.before, loss) && !lowest {
+		return s.dip(dip, limit) // even this may have been past the knee
+	}
+	if next, decided := s.adjust(&s.before, loss, s.beforeLimit); decided {
+		return next
+	}
+	return s.beforeLimit
+}

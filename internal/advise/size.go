@@ -1,0 +1,137 @@
+package advise
+
+import (
+	"cmp"
+	"fmt"
+	"math/bits"
+	"slices"
+
+	"plimsoll/internal/policy"
+)
+
+// sized is a value and the evidence for it.
+type sized struct {
+	value    int64
+	evidence string
+}
+
+// sizing is the advice for one pool.
+type sizing struct {
+	requests, bytes, maxBody sized
+	queueSize                *sized // nil to leave it
+}
+
+// size takes what each replica has seen of the pool. Heaviest is a weight that the policy needs it to hold.
+func size(pool *policy.Pool, replicas []Seen, heaviest int64) sizing {
+	const unseen = "no traffic was seen"
+	out := sizing{requests: sized{pool.Limit.Requests, unseen}, bytes: sized{pool.Limit.Bytes, unseen}, maxBody: sized{pool.MaxBody, unseen}}
+	all := total(replicas)
+	count, lowest := all.count()
+	if count == 0 {
+		return out
+	}
+
+	threshold := int64(pool.Thresholds[lowest])
+	var requests, bytes []share
+	var waiters int64
+	for i := range replicas {
+		if s := &replicas[i]; s.Replicas > 0 {
+			n := needOf(pool, s, threshold)
+			requests, bytes = append(requests, share{n.requests, s.FullAt.Requests}), append(bytes, share{n.bytes, s.FullAt.Bytes})
+			waiters = max(waiters, n.waiters)
+		}
+	}
+	scale := scaling{pool.Shared, all.Replicas, threshold, lowest.String()}
+	out.requests = scale.limit(requests)
+	if out.requests.value = max(out.requests.value, pool.AdaptiveMin); all.Shed > 0 {
+		out.requests.evidence += fmt.Sprintf("; %d were shed", all.Shed)
+	}
+	if waiters > int64(pool.QueueSize) {
+		out.queueSize = &sized{waiters, fmt.Sprintf("for a burst like the %d seen at once", all.Peak.Requests)}
+	}
+
+	if all.Peak.Bytes == 0 {
+		out.bytes.evidence = "no bodies were seen"
+	} else if out.bytes = scale.limit(bytes); !slices.ContainsFunc(bytes, func(s share) bool { return s.fullAt == out.bytes.value }) {
+		out.bytes.value = roundDown(out.bytes.value)
+	}
+	out.sizeBodies(pool, &all, heaviest)
+	return out
+}
+
+// A share is what one replica needs of a resource, and the limit under which it ran out, or 0.
+type share struct {
+	sized
+	fullAt int64
+}
+
+// scaling is what stands between the replicas' needs and the pool's limit.
+type scaling struct {
+	shared    bool
+	replicas  int64 // in the fleet
+	threshold int64 // of the lowest priority seen
+	priority  string
+}
+
+// limit suits the busiest replica, or for a shared pool all of them together.
+func (c scaling) limit(shares []share) sized {
+	var sum, fullAt int64
+	for i := range shares {
+		s := &shares[i]
+		s.value = s.value * 100 / c.threshold
+		if sum, fullAt = sum+s.value, max(fullAt, s.fullAt); !c.shared {
+			s.sized = s.within(s.fullAt)
+		}
+	}
+	limit := slices.MaxFunc(shares, func(a, b share) int { return cmp.Compare(a.value, b.value) }).sized
+	read := int64(len(shares))
+	switch {
+	case !c.shared && read > 1:
+		limit.evidence += fmt.Sprintf("; on the busiest of %d replicas", read)
+	case c.shared && c.replicas > read:
+		limit = sized{sum * c.replicas / read, fmt.Sprintf("%s; for %d replicas, taken to be like the %d read", limit.evidence, c.replicas, read)}
+	case c.shared && read > 1:
+		limit = sized{sum, fmt.Sprintf("the sum for %d replicas; on the busiest, %s", read, limit.evidence)}
+	}
+	if c.threshold < 100 {
+		limit.evidence += fmt.Sprintf("; %s, the lowest priority seen, gets %d%%", c.priority, c.threshold)
+	}
+	if c.shared {
+		return limit.within(fullAt)
+	}
+	return limit
+}
+
+// within keeps an overload from raising a limit. A pool that was full has shown only that its limit held.
+func (s sized) within(fullAt int64) sized {
+	if fullAt == 0 || s.value <= fullAt {
+		return s
+	}
+	return sized{fullAt, "kept, since the pool was full, which says nothing of how much more the service can take; shadow mode would show that"}
+}
+
+// sizeBodies keeps two measures apart: max_body is of bodies as they are sent, and bytes is of their weights.
+func (out *sizing) sizeBodies(pool *policy.Pool, all *Seen, heaviest int64) {
+	out.maxBody.evidence = "no body's size was seen"
+	if all.Largest > 0 {
+		out.maxBody.evidence = "the largest body was " + policy.Size(all.Largest).Rounded() + " as sent"
+	}
+	largest := roundDown(all.Largest * 5 / 4)
+	if all.Oversized > 0 && all.Largest > pool.MaxBody {
+		out.maxBody.value = largest
+		out.maxBody.evidence += fmt.Sprintf(", and %d were too large before", all.Oversized)
+	}
+	if all.TooLarge > 0 {
+		out.maxBody.evidence += fmt.Sprintf(", not counting %d that were refused as too large", all.TooLarge)
+	}
+	// No body may be larger than bytes, even one that a scale makes light.
+	if least := max(heaviest, min(largest, out.maxBody.value)); out.bytes.value < least {
+		out.bytes = sized{least, "room for the largest body; " + out.bytes.evidence}
+	}
+}
+
+// roundDown keeps five bits, which loses a sixteenth at most and reads well.
+func roundDown(bytes int64) int64 {
+	shift := max(bits.Len64(uint64(bytes))-5, 0)
+	return bytes >> shift << shift
+}

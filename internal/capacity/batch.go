@@ -1,0 +1,78 @@
+package capacity
+
+import (
+	"math"
+	"time"
+)
+
+// A batch is some requests that were admitted one after another, and so met about the same load.
+type batch struct {
+	Sample
+	opened, latest   time.Duration // the starts of its first and last requests
+	peak             Use
+	arrived, pressed int // the requests that came while it was open, and those of them that found no slot
+	read             bool
+
+	started, atWork [mostKinds]int32
+	late            int64         // the sum of atWork
+	lateStarts      time.Duration // the sum of their starts
+}
+
+const (
+	// fewestInBatch requests say anything at all.
+	fewestInBatch = 10
+	// shortestBatch keeps a very busy pool from spending its time on batches.
+	shortestBatch = 2 * time.Millisecond
+	// batchRise is the rise in load that ends a batch early.
+	batchRise = 1.2
+	// stragglers is the share of a batch that need not have finished for it to be read.
+	stragglers = 0.2
+)
+
+// full is true once the batch has half as many requests as the load, or the load has moved on.
+func (b *batch) full(load float64, now time.Duration) bool {
+	return b.count >= fewestInBatch && now-b.opened >= shortestBatch && (2*b.count >= load || load > batchRise*b.Load())
+}
+
+func (b *batch) start(t Ticket, now time.Duration) {
+	if b.count == 0 {
+		b.opened = now
+	}
+	b.count, b.loads, b.latest = b.count+1, b.loads+float64(t.load), now
+	b.late, b.lateStarts = b.late+1, b.lateStarts+now
+	b.kinds[t.place].kind = t.kind
+	b.started[t.place]++
+	b.atWork[t.place]++
+}
+
+func (b *batch) end(t Ticket, since time.Duration) {
+	b.late, b.lateStarts = b.late-1, b.lateStarts-since
+	b.atWork[t.place]--
+}
+
+func (b *batch) nearlyDone() bool { return float64(b.late) <= stragglers*b.count }
+
+// ifEnded is the sample that it would give if the requests still at work ended well at that time.
+func (b *batch) ifEnded(at time.Duration) Sample {
+	s := b.Sample
+	if b.late > 0 {
+		age := logSeconds(at - b.lateStarts/time.Duration(b.late))
+		for place, n := range b.atWork {
+			s.kinds[place].add(float64(n), age)
+		}
+	}
+	return s
+}
+
+// sample leaves out the times of a kind that is mostly still at work, since nothing is known of them yet.
+func (b *batch) sample(now time.Duration) Sample {
+	s := b.ifEnded(now)
+	for place, n := range b.atWork {
+		if 2*n > b.started[place] {
+			s.kinds[place].moments = moments{}
+		}
+	}
+	return s
+}
+
+func logSeconds(d time.Duration) float64 { return math.Log(max(d, time.Microsecond).Seconds()) }

@@ -1,0 +1,86 @@
+package capacity
+
+import "math"
+
+// A Loss is how much more slot time a good answer cost in one Sample than in another, as the logarithm of the factor.
+type Loss struct{ Value, Error float64 }
+
+// Sure is how many standard errors make a bound that can be acted on.
+const Sure = 2
+
+// Least is a lower bound, so many standard errors down.
+func (l Loss) Least(errors float64) float64 { return l.Value - errors*l.Error }
+
+// Most is an upper bound, so many standard errors up.
+func (l Loss) Most(errors float64) float64 { return l.Value + errors*l.Error }
+
+// Knee is the load that would have given as many answers as this one, with no queue. It errs
+// high when the loss is unsure, since a limit that is too high costs less than one too low.
+func (l Loss) Knee(load float64) float64 { return load * math.Exp(-max(l.Least(1), 0)) }
+
+const (
+	// priorScatter stands in for what a few requests cannot show: that times may vary by about their own size.
+	priorScatter = 1
+	// likeBias is the relative error of likeForLike, where times vary by their own size.
+	likeBias = 0.4
+	// mostHidden is the most that cached answers are taken to hide a loss from likeForLike, as a factor.
+	mostHidden = 2
+	// edgeShare is the part of the load that may be counted on the wrong side of a sample's edge.
+	edgeShare = 0.15
+)
+
+// Loss compares s with the usual. It reports false if they have no answered kind of request in common.
+//
+// It joins two measures. Like for like is precise, and blind to the mix, but where times vary
+// it overstates a queue, which adds the same wait to short requests as to long ones.
+// Throughput is what matters in the end, but it is noisy, and the mix moves it.
+func (s *Sample) Loss(usual *Sample) (_ Loss, alike bool) {
+	like, alike := s.likeForLike(usual)
+	if !alike || s.answers.count < 1 || usual.answers.count < 1 {
+		return like, alike
+	}
+	direct, spread := s.byThroughput(usual)
+	likeVariance := square(like.Error) + square(likeBias*like.Value)*min(spread, mostHidden)
+	directVariance := square(direct.Error)
+	value := (like.Value*directVariance + direct.Value*likeVariance) / (likeVariance + directVariance)
+	value = max(min(value, mostHidden*max(like.Value, 0)+like.Error), min(like.Value, like.Value/(1+spread))-like.Error)
+	// Both are of the same requests, so together they are no surer than the surer one.
+	return Loss{value, math.Sqrt(min(likeVariance, directVariance))}, true
+}
+
+// likeForLike is how much longer a typical request took than others of its kind, with the answers that were lost on top.
+func (s *Sample) likeForLike(usual *Sample) (_ Loss, alike bool) {
+	var weights, slower, variance float64
+	for place := range s.kinds {
+		was, is := &usual.kinds[place], &s.kinds[place]
+		if was.kind != is.kind || was.count < 1 || is.count < 1 {
+			continue
+		}
+		weight := was.count * is.count / (was.count + is.count)
+		weights += weight
+		slower += weight * (is.mean() - was.mean())
+		variance += weight * (was.scatter() + is.scatter() + priorScatter) / (was.count + is.count - 1)
+	}
+	if weights == 0 || usual.Unanswered() {
+		return Loss{}, false
+	}
+	return Loss{
+		slower/weights + math.Log(usual.answered()/s.answered()),
+		math.Sqrt(variance/square(weights) + s.lostVariance() + usual.lostVariance()),
+	}, true
+}
+
+// byThroughput compares slot time for each good answer. Spread is the variance of the times over their mean squared.
+func (s *Sample) byThroughput(usual *Sample) (_ Loss, spread float64) {
+	was, is := &usual.answers, &s.answers
+	spread = (was.scatter()/square(was.mean()) + is.scatter()/square(is.mean()) + priorScatter) / (was.count + is.count - 1)
+	variance := func(s *Sample) float64 {
+		return spread/s.answers.count + s.lostVariance() + square(edgeShare*s.Load()/s.count)
+	}
+	return Loss{math.Log(s.slotSeconds / is.count / (usual.slotSeconds / was.count)), math.Sqrt(variance(s) + variance(usual))}, spread
+}
+
+// lostVariance is that of the logarithm of the share that was answered.
+func (s *Sample) lostVariance() float64 { return (1/s.answered() - 1) / s.count }
+
+func square(x float64) float64 { return x * x }

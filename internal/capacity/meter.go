@@ -1,0 +1,174 @@
+package capacity
+
+import (
+	"slices"
+	"time"
+)
+
+// A Meter follows one pool's requests. It has no clock or goroutine, and is not safe for concurrent use.
+type Meter struct {
+	kinds kinds
+	// batches may still have requests at work. The last is the open one. They are numbered from first.
+	batches []batch
+	first   int
+	// overtaken is the number of the batch after the newest that has been read.
+	overtaken int
+
+	held           Use
+	atWork, parked int64
+	meanTime       time.Duration // of recent good requests that were not parked
+	answers        int           // that make up meanTime
+	pressed        uint64
+	// These are the times of the latest event, admission and good end.
+	now, admitted, answered time.Duration
+
+	watch     watch
+	record    recorder
+	trial     Sample
+	trialNext int // the number of the next batch for it
+}
+
+// Use is what a pool holds.
+type Use struct {
+	Requests int64 `json:"requests"`
+	Bytes    int64 `json:"bytes"`
+}
+
+func (u Use) max(v Use) Use { return Use{max(u.Requests, v.Requests), max(u.Bytes, v.Bytes)} }
+
+// A Ticket is what a Meter keeps on a request.
+type Ticket struct {
+	batch int
+	kind  Kind
+	load  int32
+	place uint8
+}
+
+// An Outcome is how a request ended.
+type Outcome uint8
+
+// The outcomes.
+const (
+	Good Outcome = iota
+	Failed
+	Abandoned
+)
+
+// NewMeter has seen nothing.
+func NewMeter() *Meter { return &Meter{batches: make([]batch, 1)} }
+
+func (m *Meter) open() *batch { return &m.batches[len(m.batches)-1] }
+
+// Arrive counts a request that asks for a slot.
+func (m *Meter) Arrive(lacksSlot bool) {
+	b := m.open()
+	if b.arrived++; lacksSlot {
+		b.pressed++
+		m.pressed++
+	}
+}
+
+// Hold takes each change in what the pool holds.
+func (m *Meter) Hold(held Use) {
+	b := m.open()
+	m.held, b.peak = held, b.peak.max(held)
+}
+
+// Start takes an admitted request, after the Hold that includes it.
+func (m *Meter) Start(r *Request, now time.Duration) Ticket {
+	m.advance(now)
+	load := max(m.held.Requests-m.parked, 1)
+	if m.open().full(float64(load), now) {
+		m.closeBatch()
+	}
+	t := Ticket{batch: m.first + len(m.batches) - 1, load: int32(load)}
+	t.kind, t.place = m.kinds.start(r, now)
+	m.open().start(t, now)
+	m.atWork, m.admitted = m.atWork+1, now
+	return t
+}
+
+// meanOf is about how many requests make up meanTime.
+const meanOf = 32
+
+// End takes the end of a request that was admitted at since.
+func (m *Meter) End(t Ticket, outcome Outcome, since, now time.Duration) {
+	m.advance(now)
+	if m.kinds.end(t, now); outcome == Good {
+		m.answered = now
+	}
+	if t.batch < m.first {
+		m.parked--
+		return
+	}
+	b, took := &m.batches[t.batch-m.first], max(now-since, time.Microsecond)
+	b.end(t, since)
+	switch m.atWork--; {
+	case outcome == Good:
+		b.kinds[t.place].add(1, logSeconds(took))
+		m.open().answers.add(1, took.Seconds())
+		m.answers = min(m.answers+1, meanOf)
+		m.meanTime += (took - m.meanTime) / time.Duration(m.answers)
+	case took < m.meanTime/2 || outcome == Failed && m.answers == 0:
+		// A quick failure, or a client that leaves long before answers usually come, says
+		// nothing of the load. So it is as if the request had never come.
+		b.count, b.loads = b.count-1, b.loads-float64(t.load)
+	default:
+		b.lost++
+	}
+	if b != m.open() && b.nearlyDone() {
+		m.read(t.batch - m.first)
+	}
+}
+
+func (m *Meter) advance(now time.Duration) {
+	m.open().slotSeconds += float64(m.atWork) * (now - m.now).Seconds()
+	m.now = now
+}
+
+func (m *Meter) closeBatch() {
+	m.batches = append(m.batches, batch{peak: m.held})
+	if i := len(m.batches) - 2; m.batches[i].nearlyDone() {
+		m.read(i)
+	}
+	m.park()
+}
+
+// read passes a batch on, once.
+func (m *Meter) read(i int) {
+	b := &m.batches[i]
+	if b.read {
+		return
+	}
+	if b.read, m.overtaken = true, max(m.overtaken, m.first+i+1); b.count == 0 {
+		return
+	}
+	m.record.add(m.watch.add(new(b.sample(m.now)), float64(m.atWork)), b, m.parked)
+}
+
+const (
+	// parkAfter is in mean times.
+	parkAfter = 8
+	// shortestJam is how long nobody must have been admitted, for those at work to be parked whatever their age.
+	shortestJam = 2 * time.Second
+)
+
+// jammed is for when every slot may be held by a request that never ends. Nothing could then overtake them.
+func (m *Meter) jammed() bool {
+	return m.answers > 0 && m.now-m.admitted > max(shortestJam, parkAfter*m.meanTime)
+}
+
+// park drops old batches, and parks the requests in them that later ones have left far behind.
+func (m *Meter) park() {
+	old := 0
+	for ; old < len(m.batches)-1; old++ {
+		b := &m.batches[old]
+		if leftBehind := m.first+old < m.overtaken && m.now-b.latest > parkAfter*m.meanTime; b.late > 0 && !leftBehind && !m.jammed() {
+			break
+		}
+		m.read(old)
+		m.atWork, m.parked = m.atWork-b.late, m.parked+b.late
+	}
+	m.extendTrial()
+	m.batches, m.first = slices.Delete(m.batches, 0, old), m.first+old
+}
