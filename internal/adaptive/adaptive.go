@@ -3,7 +3,7 @@
 //
 // The limit starts wide open. When the load rises and requests slow, it stops the load from
 // rising much further. If they go on slowing, or are lost, it falls to the knee and a [search] takes over.
-// That keeps requests about a third slower than usual: it raises the limit when they are
+// That keeps requests about a quarter slower than usual: it raises the limit when they are
 // quicker than that, and lowers it when they are slower. A slower service would look the same as
 // a queue, so now and then it dips under the knee to measure the usual times afresh.
 // Once the limit has held nobody back for a while, it opens again.
@@ -80,8 +80,12 @@ func (l *Limiter) Step(r *ledger.Reading, now time.Duration, at func(requests in
 	}
 	open := at(int64(l.most))
 	switch {
+	case open.Shadow:
+		// The limit holds nobody back, so a search would learn nothing.
+		l.search, l.ceiling = nil, 0
+		l.moveTo(l.most)
 	case l.search == nil:
-		l.watch(r, l.most/float64(open.Ceilings[r.Commonest].Requests), now)
+		l.whileOpen(r, l.most/float64(open.Ceilings[r.Commonest].Requests), now)
 	case now-l.pressedAt > reopenAfter:
 		l.search = nil
 		l.moveTo(l.most)
@@ -94,12 +98,12 @@ func (l *Limiter) Step(r *ledger.Reading, now time.Duration, at func(requests in
 	return l.settings(r.Parked, at(int64(math.Round(l.level))), &open)
 }
 
-// watch starts a search when there is reason to. A priority's threshold is a share of the limit, so
+// whileOpen starts a search when there is reason to. A priority's threshold is a share of the limit, so
 // a load calls for a limit that is larger by perLoad.
-func (l *Limiter) watch(r *ledger.Reading, perLoad float64, now time.Duration) {
+func (l *Limiter) whileOpen(r *ledger.Reading, perLoad float64, now time.Duration) {
 	limit := cmp.Or(l.ceiling*perLoad, l.most)
 	switch {
-	case r.Wasteful || r.Queueing && l.pressedAt == now:
+	case r.Harmful || r.Queueing && l.pressedAt == now:
 		limit = min(limit, firstHeadroom*r.Knee*perLoad)
 	case r.Ceiling != l.ceiling:
 		l.ceiling, l.moving = r.Ceiling, true
@@ -108,6 +112,9 @@ func (l *Limiter) watch(r *ledger.Reading, perLoad float64, now time.Duration) {
 		return
 	}
 	l.search, l.ceiling, l.pressedAt = &search{usual: r.Usual}, 0, now
+	if r.Harmful && !r.Queueing {
+		l.search.rises = risesAfterStall
+	}
 	l.moveTo(limit)
 }
 
@@ -121,7 +128,8 @@ func (l *Limiter) glide(r *ledger.Reading, now time.Duration) {
 	}
 }
 
-// settings adds the ceiling and the parked requests. Those count in full against every share, so they add in full to each.
+// settings applies the ceiling, and adds a slot for each parked request. One parked request uses up
+// a slot under every priority's threshold, so each threshold gets the whole number and not its share.
 func (l *Limiter) settings(parked int64, s ledger.Settings, open *ledger.Settings) ledger.Settings {
 	ceiling := int64(l.bound(cmp.Or(l.ceiling, l.most)))
 	adjust := func(a *ledger.Amount, most ledger.Amount) {

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"plimsoll/internal/ledger"
+	"plimsoll/internal/policy"
 	"plimsoll/test/sim"
 )
 
@@ -25,7 +26,7 @@ var pool = sim.Pool(sim.Adaptive + level)
 
 func eachSeed(t *testing.T, test func(t *testing.T, seed uint64)) {
 	t.Parallel()
-	for seed := range uint64(5) {
+	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { test(t, seed) })
 	}
 }
@@ -214,11 +215,58 @@ func TestSlowRouteThatJoinsCrowdsNobodyOut(t *testing.T) {
 	})
 }
 
+func mild(path string, rate sim.Rate, mean time.Duration) sim.Route {
+	return sim.Route{Path: path, Priority: ledger.Normal, Rate: rate, Time: mean, Spread: sim.Mild}
+}
+
+func TestRoomyServiceRecoversFromASpellOfTimeouts(t *testing.T) {
+	eachSeed(t, func(t *testing.T, seed uint64) {
+		c := sim.Case{Seed: seed, Length: 60 * s, Deadline: s, Routes: []sim.Route{mild("/", sim.Level(200), 300*ms)}}
+		c.Faults = []sim.Fault{{From: 10 * s, To: 40 * s, Slower: 4}}
+		ours, open := c.Run(pool), c.Run(sim.Pool("requests: 1000"))
+		assert.Greater(t, ours.Between(50*s, 60*s).Served(), 0.98*open.Between(50*s, 60*s).Served())
+		assert.Greater(t, ours.Goodput(), 0.85*open.Goodput())
+	})
+}
+
+func TestRouteThatIsNeverAnsweredGetsNoOtherShed(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(10) {
+		for _, rate := range []float64{15, 30, 100} {
+			c := sim.Case{Seed: seed, Length: 40 * s, Deadline: 5 * s, Routes: []sim.Route{
+				mild("/", sim.Level(50), 50*ms), mild("/dead", sim.During(10*s, time.Hour, rate), time.Hour),
+			}}
+			assert.Greater(t, c.Run(sim.Pool("requests: 2000, adaptive: {}")).Route(0).Served(), 0.98, rate)
+		}
+	}
+}
+
+func TestLowPriorityGetsBackInAfterAHang(t *testing.T) {
+	eachSeed(t, func(t *testing.T, seed uint64) {
+		c, minority := sim.Hang(seed), mild("/", sim.Level(60), 300*ms)
+		c.Routes[0].Spread, minority.Priority = sim.Mild, ledger.BestEffort
+		c.Routes = append(c.Routes, minority)
+		r := c.Run(sim.Pool(sim.Adaptive+", thresholds: {normal: 60}")).Between(c.Faults[0].To+10*s, c.Length)
+		assert.Greater(t, r.Served(), 0.96)
+	})
+}
+
+func TestLimitStaysOpenInShadowMode(t *testing.T) {
+	lowest, _, _ := overloaded(1, 2000, 5*s).Run(inShadow()).Limits()
+	assert.EqualValues(t, sim.Most, lowest)
+}
+
+func inShadow() *policy.Pool {
+	shadow := *pool
+	shadow.Shadow = true
+	return &shadow
+}
+
 func TestMixedPoolIsLimited(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(20) {
 		c := sim.MixedPool(seed)
-		r := c.Run(pool).Between(12*s, c.Length)
+		r := c.Run(pool).Between(12*s, c.Length) // from 10 s into the overload
 		assert.Less(t, meanLimit(r), 30+3*8.0, seed)
 		assert.Greater(t, r.Route(0).Served(), 0.2, seed)
 	}

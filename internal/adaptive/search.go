@@ -22,21 +22,25 @@ type search struct {
 }
 
 const (
-	// aim is the loss that the search keeps to. It is the logarithm of 1.31, which is then the limit over the knee.
-	aim = 0.27
+	// aim is the loss that the search keeps to. It is the logarithm of 1.26, which is then the limit over the knee.
+	aim = 0.23
 	// slack is a loss that is too small to act on.
 	slack = 0.08
-	// dipDepth is the limit before a dip over the limit in it. It is more than 1.31, to get under the knee.
-	dipDepth = 1.45
-	// widestStep is the most that the limit is multiplied or divided by on the word of one trial that cannot say how far to go.
-	widestStep = 2
+	// dipDepth is the limit before a dip over the limit in it. It is more than 1.26, to get under the knee.
+	dipDepth = 1.4
+	// widestRise is the most that the limit is multiplied by at once.
+	widestRise = 4
+	// risesAfterStall makes the next rise a wide one, since a stall is no sign of a knee.
+	risesAfterStall = 2
+	// widestBlindFall is the most that it is divided by for a trial with no answers, which cannot say how far to go.
+	widestBlindFall = 2
 	// clearOfUsual is how far the knee must be above the load of the usual, for that to have had no queue in it.
 	clearOfUsual = 1.05
 
 	// shortestSample is the fewest requests that make a trial or a dip.
 	shortestSample = 30
 	// ampleSample is enough for a rise, however much their times vary.
-	ampleSample = 60
+	ampleSample = 100
 	// longestDip is in requests. Dips grow to it, and come less often, as a search goes on.
 	longestDip = 200
 	// dipEvery is the requests between two dips, over those in one.
@@ -49,18 +53,24 @@ func enough(trial *capacity.Sample) bool { return trial.Count() >= max(shortestS
 // next returns a new limit, once the trial of this one says enough. Lowest is true if the limit can go no lower.
 func (s *search) next(trial *capacity.Sample, limit float64, lowest bool) (_ float64, decided bool) {
 	switch {
-	case !enough(trial):
+	case !enough(trial) && !s.surelyRoomy(trial):
 		return 0, false
-	case trial.Unanswered():
+	case trial.Buried(&s.usual):
 		// The service may be buried, or only stalled. A load that it has served before suits both.
-		s.dipping, s.rises = false, 0
-		return min(max(s.limitAtUsual(trial, limit), limit/widestStep), limit), true
+		s.dipping, s.rises = false, risesAfterStall
+		return min(max(s.limitAtUsual(trial, limit), limit/widestBlindFall), limit), true
 	case !s.dipping:
 		return s.judge(trial, limit)
 	case trial.Count() < min(s.sinceDip/dipEvery, longestDip):
 		return 0, false
 	}
 	return s.endDip(trial, limit, lowest), true
+}
+
+// surelyRoomy lets a slow service with even times rise on a few requests.
+func (s *search) surelyRoomy(trial *capacity.Sample) bool {
+	loss, alike := trial.Loss(&s.usual)
+	return !s.dipping && alike && 3*trial.Count() >= shortestSample && loss.Most(capacity.Sure) < aim-slack
 }
 
 // limitAtUsual is the limit that would bring the load to where the usual was measured.
@@ -70,10 +80,9 @@ func (s *search) limitAtUsual(trial *capacity.Sample, limit float64) float64 {
 
 func (s *search) judge(trial *capacity.Sample, limit float64) (_ float64, decided bool) {
 	loss, alike := trial.Loss(&s.usual)
-	if !alike || loss.Most(capacity.Sure) < -slack {
+	if !alike || trial.MixHasChanged(&s.usual) || loss.Most(capacity.Sure) < -aim {
 		// The service has changed, and this trial is the best that is known of it.
-		s.usual, s.sinceDip = *trial, 0
-		return s.dip(trial, limit), true
+		s.usual, s.rises, loss = *trial, 0, capacity.Loss{}
 	}
 	if s.inDoubt(trial, loss) {
 		s.sinceDip = 0
@@ -103,13 +112,14 @@ func (s *search) adjust(trial *capacity.Sample, loss capacity.Loss, limit float6
 		return math.Exp(aim) * loss.Knee(limit), true
 	case loss.Value > aim-slack || loss.Most(1) > aim-slack && trial.Count() < ampleSample:
 		return 0, false
-	case loss.Value > slack:
+	case loss.Value > slack || loss.Most(1) > aim:
 		s.rises = 0
-		return max(limit*math.Exp(aim-loss.Value), limit+1), true
+		return max(limit*math.Exp(aim-max(loss.Value, 0)), limit+1), true
 	}
-	// No loss says nothing of how far off the knee is, so each such trial in a row makes the step wider.
+	// No loss says nothing of how far off the knee is, so each such trial in a row squares the step.
+	step := min(math.Exp(aim*math.Exp2(float64(s.rises))), widestRise)
 	s.rises++
-	return max(limit*min(math.Exp(aim*float64(s.rises)), widestStep), limit+1), true
+	return max(limit*step, limit+1), true
 }
 
 func (s *search) dip(trial *capacity.Sample, limit float64) float64 {
@@ -119,10 +129,6 @@ func (s *search) dip(trial *capacity.Sample, limit float64) float64 {
 
 // endDip takes the usual from the dip, and judges the trial before it afresh.
 func (s *search) endDip(dip *capacity.Sample, limit float64, lowest bool) float64 {
-	if dip.Wasteful(&s.usual) && !lowest {
-		// Work whose clients have left may still load the service, so this is no measure of the usual.
-		return s.dip(dip, limit)
-	}
 	if loss, alike := dip.Loss(&s.usual); alike && loss.Least(capacity.Sure) < slack && loss.Most(capacity.Sure) > -slack {
 		s.usual.Absorb(dip)
 	} else {

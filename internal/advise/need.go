@@ -25,12 +25,11 @@ type need struct {
 // needOf goes below the peak only on evidence that the service could not take it. Threshold is the
 // share of the pool that this traffic may use.
 func needOf(pool *policy.Pool, s *Seen, threshold int64) (n need) {
-	peak := s.Peak.Requests
+	peak, present := s.Peak.Requests, pool.Limit.Requests*threshold/100/s.Replicas
 	// served is the use that must not be shed.
 	served := capacity.Use(s.Peak)
 	switch {
-	// An adaptive pool finds the knee for itself, and one replica cannot see the fleet's.
-	case s.Knee > 0 && pool.AdaptiveMin == 0 && !pool.Shared:
+	case s.Knee > 0:
 		served = s.Quick
 		n.requests = sized{
 			min(int64(math.Ceil(kneeRoom*s.Knee)), above(peak)),
@@ -40,19 +39,24 @@ func needOf(pool *policy.Pool, s *Seen, threshold int64) (n need) {
 			n.requests.value = above(served.Requests)
 			n.requests.evidence += fmt.Sprintf("; but %d at once were served at their usual speed", served.Requests)
 		}
+		if kept := min(above(peak), present); pool.AdaptiveMin > 0 && kept > n.requests.value {
+			n.requests = sized{kept, "the adaptive limit will stay under this; it has seen " + n.requests.evidence}
+		}
 		n.waiters = min(above(peak)-n.requests.value, int64(s.Throughput*pool.QueueWait.Seconds()))
 	case s.Wasted.Requests > s.Answered.Requests:
 		// A stall and an overload both look like this. So the peak neither raises the limit nor is cut off.
 		served = s.Answered
 		n.requests = sized{
-			max(above(s.Quick.Requests), served.Requests, min(peak, pool.Limit.Requests*threshold/100/s.Replicas)),
+			max(above(s.Quick.Requests), served.Requests, min(peak, present)),
 			fmt.Sprintf("%d at once were answered; at up to %d many were not, but the evidence is too thin to blame the load", served.Requests, peak),
+		}
+	case s.Answered.Requests > above(s.Quick.Requests):
+		n.requests = sized{
+			peak,
+			fmt.Sprintf("%d at once at the most; past %d they were slower, but the evidence is too thin to blame the load", peak, s.Quick.Requests),
 		}
 	default:
 		n.requests = sized{above(peak), fmt.Sprintf("%d at once at the most: this is demand, not capacity", peak)}
-		if s.Knee == 0 && s.Answered.Requests > above(s.Quick.Requests) {
-			n.requests.evidence += fmt.Sprintf("; past %d they were slower, but the evidence is too thin to blame the load", s.Quick.Requests)
-		}
 	}
 
 	// Fewer slots than the peak hold fewer bytes.
@@ -61,7 +65,18 @@ func needOf(pool *policy.Pool, s *Seen, threshold int64) (n need) {
 	if bytes < s.Peak.Bytes {
 		n.bytes.evidence += fmt.Sprintf(", of which that many requests need %s", policy.Size(bytes).Rounded())
 	}
+	if pool.TenantMax < 100 {
+		n.requests.allowFor(above(min(s.TenantPeak.Requests, served.Requests)), pool.TenantMax, threshold)
+		n.bytes.allowFor(int64(peakRoom*float64(min(s.TenantPeak.Bytes, bytes))), pool.TenantMax, threshold)
+	}
 	return n
+}
+
+// allowFor makes room for what one tenant held. Its cap is a share of the whole limit, which is the room over the threshold.
+func (s *sized) allowFor(tenant int64, tenantMax int, threshold int64) {
+	if room := (tenant*threshold + int64(tenantMax) - 1) / int64(tenantMax); room > s.value {
+		*s = sized{room, fmt.Sprintf("%s; raised so that the busiest tenant fits in its %d%%", s.evidence, tenantMax)}
+	}
 }
 
 // above is room for a peak.

@@ -29,7 +29,7 @@ type Seen struct {
 	Replicas  int64  `json:"replicas"`
 }
 
-// Observe reads a server's pools. A policy that may hold secrets goes only to a local caller.
+// Observe reads a server's pools. Paths, and a policy that may hold secrets, go only to a local caller.
 func Observe(set *pools.Set, local bool) Observation {
 	o := Observation{Format: Format, Pools: map[string]Seen{}}
 	if p := set.View().Policy; local || !p.MayHoldSecrets() {
@@ -37,6 +37,9 @@ func Observe(set *pools.Set, local bool) Observation {
 	}
 	for _, pool := range set.Observed() {
 		seen := NewSeen(pool.Observed, &pool.Counts)
+		if !local {
+			seen.Routes = nil
+		}
 		if pool.Fleet != nil {
 			seen.Replicas = pool.Fleet.Replicas
 		}

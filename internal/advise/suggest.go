@@ -42,7 +42,7 @@ func suggest(pool *policy.Pool, all *Seen) (suggestions []string) {
 	return suggestions
 }
 
-var healthCheck = regexp.MustCompile(`(?i)/_?(health[zy]?|health[-_]?check|livez?|liveness|readyz?|readiness|ping)$|^/grpc\.health\.v1\.Health/Check$`)
+var healthCheck = regexp.MustCompile(`(?i)^[^*]*/_?(health[zy]?|health[-_]?check|livez?|liveness|readyz?|readiness|ping)$|^/grpc\.health\.v1\.Health/Check$`)
 
 const (
 	// A slow route takes at least slowTime, and slowFactor times as long as the median request, and has slowShare of the slot time.
@@ -92,8 +92,12 @@ func match(r capacity.Route) string {
 	key, path := "path", r.Path
 	switch {
 	case slices.Contains(segments, "*"):
-		key, path = "regex", strings.ReplaceAll(regexp.QuoteMeta(r.Path), `/\*`, "/[^/]+")
-		if !whole {
+		for i, segment := range segments {
+			if segments[i] = regexp.QuoteMeta(segment); segment == "*" {
+				segments[i] = "[^/]+"
+			}
+		}
+		if key, path = "regex", strings.Join(segments, "/"); !whole {
 			path += "(/.*)?"
 		}
 	case !whole:

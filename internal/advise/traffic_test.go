@@ -103,6 +103,31 @@ func TestOverloadNeverRaisesTheAdvice(t *testing.T) {
 	}
 }
 
+func TestOverloadInShadowModeDoesNotRaiseAnAdaptiveOrASharedPool(t *testing.T) {
+	spell := func(at time.Duration) float64 { return 300 + sim.During(10*s, 15*s, 1200)(at) }
+	c := &sim.Case{Length: 25 * s, Deadline: 10 * s, Service: sim.Service{Workers: 16}, Routes: []sim.Route{route("/", spell, 20*ms, sim.Mild)}}
+	for _, key := range []string{"adaptive: {}", "shared: true"} {
+		pool, text := adviseOn(t, c, "mode: shadow\nfleet: {url: 'redis://store'}\n"+sim.Policy("requests: 80, "+key))
+		assert.True(t, 16 <= pool.Limit.Requests && pool.Limit.Requests <= 80, text)
+	}
+}
+
+func TestAdviceLeavesTheBusiestTenantRoomUnderItsCap(t *testing.T) {
+	c := &sim.Case{Length: 10 * s, Routes: []sim.Route{route("/", sim.Level(500), 100*ms, sim.Mild)}}
+	pool, text := adviseOn(t, c, "mode: shadow\ntenant: {header: t}\n"+sim.Policy("tenant_max: 25"))
+	assert.Zero(t, c.Run(pool).Shed(), text)
+}
+
+func TestOldKneeGivesWayToAServiceThatHasGrown(t *testing.T) {
+	rate := func(at time.Duration) float64 {
+		return 300 + sim.During(5*s, 6*s, 1200)(at) + sim.During(20*s, time.Hour, 1700)(at)
+	}
+	c := &sim.Case{Length: 30 * s, Deadline: 2 * s, Service: sim.Service{Workers: 16}, Routes: []sim.Route{route("/", rate, 20*ms, sim.Mild)}}
+	c.Faults = []sim.Fault{{From: 20 * s, To: time.Hour, Workers: 400, Slower: 2}}
+	pool, text := adviseOn(t, c, inShadow)
+	assert.Zero(t, c.Run(pool).Between(21*s, c.Length).Shed(), text)
+}
+
 func TestHangInShadowModeDoesNotRaiseTheAdvice(t *testing.T) {
 	c := sim.Hang(1)
 	c.Length = c.Faults[0].To - s

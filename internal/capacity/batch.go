@@ -13,9 +13,9 @@ type batch struct {
 	arrived, pressed int // the requests that came while it was open, and those of them that found no slot
 	read             bool
 
-	started, atWork [mostKinds]int32
-	late            int64         // the sum of atWork
-	lateStarts      time.Duration // the sum of their starts
+	started, atWork  [mostKinds]int32
+	unfinished       int64         // the sum of atWork
+	unfinishedStarts time.Duration // the sum of their starts
 }
 
 const (
@@ -39,26 +39,31 @@ func (b *batch) start(t Ticket, now time.Duration) {
 		b.opened = now
 	}
 	b.count, b.loads, b.latest = b.count+1, b.loads+float64(t.load), now
-	b.late, b.lateStarts = b.late+1, b.lateStarts+now
+	b.unfinished, b.unfinishedStarts = b.unfinished+1, b.unfinishedStarts+now
 	b.kinds[t.place].kind = t.kind
 	b.started[t.place]++
 	b.atWork[t.place]++
 }
 
 func (b *batch) end(t Ticket, since time.Duration) {
-	b.late, b.lateStarts = b.late-1, b.lateStarts-since
+	b.unfinished, b.unfinishedStarts = b.unfinished-1, b.unfinishedStarts-since
 	b.atWork[t.place]--
 }
 
-func (b *batch) nearlyDone() bool { return float64(b.late) <= stragglers*b.count }
+func (b *batch) nearlyDone() bool { return float64(b.unfinished) <= stragglers*b.count }
 
 // ifEnded is the sample that it would give if the requests still at work ended well at that time.
 func (b *batch) ifEnded(at time.Duration) Sample {
 	s := b.Sample
-	if b.late > 0 {
-		age := logSeconds(at - b.lateStarts/time.Duration(b.late))
+	if b.unfinished > 0 {
+		age := logSeconds(at - b.unfinishedStarts/time.Duration(b.unfinished))
 		for place, n := range b.atWork {
-			s.kinds[place].add(float64(n), age)
+			// One that has only just begun is no sign of a quick service.
+			if k := &s.kinds[place]; k.count > 0 {
+				k.add(float64(n), max(age, k.mean()))
+			} else {
+				k.add(float64(n), age)
+			}
 		}
 	}
 	return s
@@ -69,7 +74,7 @@ func (b *batch) sample(now time.Duration) Sample {
 	s := b.ifEnded(now)
 	for place, n := range b.atWork {
 		if 2*n > b.started[place] {
-			s.kinds[place].moments = moments{}
+			s.kinds[place] = kindTimes{}
 		}
 	}
 	return s

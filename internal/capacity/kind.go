@@ -37,9 +37,10 @@ func kindOf(r *Request) Kind {
 // shape gives the first segments of a path, with a * for each that looks like an id.
 func shape(path string, yield func(segment string)) {
 	path, _, _ = strings.Cut(path, ";") // a parameter may be a session
-	for range MostSegments {
+	for i := range MostSegments {
 		segment, rest, more := strings.Cut(strings.TrimPrefix(path, "/"), "/")
-		if path = rest; isID(segment) {
+		// A first segment with a dot may be a gRPC service, such as ml.v1beta1.Predict.
+		if path = rest; isID(segment) && (i > 0 || !strings.Contains(segment, ".")) {
 			segment = "*"
 		}
 		if yield(segment); !more {
@@ -48,7 +49,7 @@ func shape(path string, yield func(segment string)) {
 	}
 }
 
-// isID takes "17" and "ab34" for ids, but not "v2" or "oauth2".
+// isID takes "17", "ab34" and an email address for ids, but not "v2" or "oauth2".
 func isID(segment string) bool {
 	digits := 0
 	for i := range len(segment) {
@@ -56,7 +57,7 @@ func isID(segment string) bool {
 			digits++
 		}
 	}
-	return digits > 1 || digits == 1 && len(segment) == 1
+	return digits > 1 || digits == 1 && len(segment) == 1 || strings.IndexByte(segment, '@') > 0
 }
 
 // mostKinds is how many are told apart at a time.
@@ -67,7 +68,7 @@ const mostKinds = 24
 type kinds struct {
 	all    [mostKinds]Kind
 	places [mostKinds]place
-	hand   int // the place whose turn it was to lose a vote
+	turn   int // the place whose turn it was to lose a vote
 }
 
 type place struct {
@@ -81,7 +82,8 @@ type Route struct {
 	Verb     string `json:"verb"`
 	Path     string `json:"path"` // its first segments, with a * for each id
 	Requests int64  `json:"requests"`
-	// Seconds is the slot time of all those requests. While they are in flight it holds minus their starts.
+	// Seconds is the slot time of all those requests. In the table it is the sum of their ends less
+	// the sum of their starts, so the present time has to be added for each one in flight.
 	Seconds  float64 `json:"seconds"`
 	inFlight int64
 }
@@ -98,11 +100,11 @@ func (k *kinds) start(r *Request, now time.Duration) (Kind, uint8) {
 		return kind, uint8(i)
 	}
 	// A place is given up only when empty, so that each end finds the record of its start.
-	k.hand = k.hand%(mostKinds-1) + 1
-	if p := &k.places[k.hand]; p.votes > 0 {
+	k.turn = k.turn%(mostKinds-1) + 1
+	if p := &k.places[k.turn]; p.votes > 0 {
 		p.votes--
 	} else if p.inFlight == 0 {
-		k.all[k.hand], *p = kind, place{1, Route{Verb: r.Verb, Path: r.Path}}
+		k.all[k.turn], *p = kind, place{1, Route{Verb: r.Verb, Path: r.Path}}
 	}
 	return 0, 0
 }

@@ -2,7 +2,8 @@ package capacity
 
 import "math"
 
-// A Loss is how much more slot time a good answer cost in one Sample than in another, as the logarithm of the factor.
+// A Loss is a loss of speed: how much more slot time a good answer cost in one Sample than in another,
+// as the logarithm of the factor. Error is its standard error.
 type Loss struct{ Value, Error float64 }
 
 // Sure is how many standard errors make a bound that can be acted on.
@@ -25,6 +26,8 @@ const (
 	likeBias = 0.4
 	// mostHidden is the most that cached answers are taken to hide a loss from likeForLike, as a factor.
 	mostHidden = 2
+	// widestSpread is the spread of times past which likeBias grows no more.
+	widestSpread = 2
 	// edgeShare is the part of the load that may be counted on the wrong side of a sample's edge.
 	edgeShare = 0.15
 )
@@ -36,24 +39,28 @@ const (
 // Throughput is what matters in the end, but it is noisy, and the mix moves it.
 func (s *Sample) Loss(usual *Sample) (_ Loss, alike bool) {
 	like, alike := s.likeForLike(usual)
-	if !alike || s.answers.count < 1 || usual.answers.count < 1 {
+	if !alike || s.throughput() == 0 || usual.throughput() == 0 || s.answers.count < 1 || usual.answers.count < 1 {
 		return like, alike
 	}
 	direct, spread := s.byThroughput(usual)
-	likeVariance := square(like.Error) + square(likeBias*like.Value)*min(spread, mostHidden)
+	likeVariance := square(like.Error) + square(likeBias*like.Value)*min(spread, widestSpread)
 	directVariance := square(direct.Error)
-	value := (like.Value*directVariance + direct.Value*likeVariance) / (likeVariance + directVariance)
-	value = max(min(value, mostHidden*max(like.Value, 0)+like.Error), min(like.Value, like.Value/(1+spread))-like.Error)
+	blend := (like.Value*directVariance + direct.Value*likeVariance) / (likeVariance + directVariance)
+	// A change of mix can move throughput by any amount. So it may correct like for like only as
+	// far as that can be wrong: too high by the spread of the times, or too low for cached answers.
+	lowest := min(like.Value, like.Value/(1+spread)) - like.Error
+	highest := max(like.Value, like.Value*min(1+spread, mostHidden))
 	// Both are of the same requests, so together they are no surer than the surer one.
-	return Loss{value, math.Sqrt(min(likeVariance, directVariance))}, true
+	return Loss{min(max(blend, lowest), highest), math.Sqrt(min(likeVariance, directVariance))}, true
 }
 
-// likeForLike is how much longer a typical request took than others of its kind, with the answers that were lost on top.
+// likeForLike is how much longer a typical request took than others of its kind, with any missing answers on top.
 func (s *Sample) likeForLike(usual *Sample) (_ Loss, alike bool) {
 	var weights, slower, variance float64
 	for place := range s.kinds {
 		was, is := &usual.kinds[place], &s.kinds[place]
-		if was.kind != is.kind || was.count < 1 || is.count < 1 {
+		// A few requests in the shared place may be the first of quite different kinds.
+		if fewest := min(was.count, is.count); was.kind != is.kind || fewest < 1 || place == 0 && fewest < fewestInBatch/2 {
 			continue
 		}
 		weight := was.count * is.count / (was.count + is.count)
@@ -64,23 +71,25 @@ func (s *Sample) likeForLike(usual *Sample) (_ Loss, alike bool) {
 	if weights == 0 || usual.Unanswered() {
 		return Loss{}, false
 	}
-	return Loss{
-		slower/weights + math.Log(usual.answered()/s.answered()),
-		math.Sqrt(variance/square(weights) + s.lostVariance() + usual.lostVariance()),
-	}, true
+	answered, answeredVariance := s.answeredOf(usual)
+	return Loss{slower/weights - math.Log(answered), math.Sqrt(variance/square(weights) + answeredVariance)}, true
+}
+
+// ownError is the standard error that a comparison with another sample as large as s would have.
+func (s *Sample) ownError() float64 {
+	loss, _ := s.likeForLike(s)
+	return loss.Error
 }
 
 // byThroughput compares slot time for each good answer. Spread is the variance of the times over their mean squared.
 func (s *Sample) byThroughput(usual *Sample) (_ Loss, spread float64) {
 	was, is := &usual.answers, &s.answers
 	spread = (was.scatter()/square(was.mean()) + is.scatter()/square(is.mean()) + priorScatter) / (was.count + is.count - 1)
-	variance := func(s *Sample) float64 {
-		return spread/s.answers.count + s.lostVariance() + square(edgeShare*s.Load()/s.count)
+	_, variance := s.answeredOf(usual)
+	for _, each := range [...]*Sample{s, usual} {
+		variance += spread/each.answers.count + square(edgeShare*each.Load()/each.count)
 	}
-	return Loss{math.Log(s.slotSeconds / is.count / (usual.slotSeconds / was.count)), math.Sqrt(variance(s) + variance(usual))}, spread
+	return Loss{math.Log(s.slotSeconds / is.count / (usual.slotSeconds / was.count)), math.Sqrt(variance)}, spread
 }
-
-// lostVariance is that of the logarithm of the share that was answered.
-func (s *Sample) lostVariance() float64 { return (1/s.answered() - 1) / s.count }
 
 func square(x float64) float64 { return x * x }

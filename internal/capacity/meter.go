@@ -11,16 +11,16 @@ type Meter struct {
 	// batches may still have requests at work. The last is the open one. They are numbered from first.
 	batches []batch
 	first   int
-	// overtaken is the number of the batch after the newest that has been read.
-	overtaken int
+	// unread is the number of the batch after the newest that has been read.
+	unread int
 
 	held           Use
 	atWork, parked int64
 	meanTime       time.Duration // of recent good requests that were not parked
 	answers        int           // that make up meanTime
-	pressed        uint64
+	pressed        uint64        // arrivals that have found no slot
 	// These are the times of the latest event, admission and good end.
-	now, admitted, answered time.Duration
+	now, lastAdmission, lastAnswer time.Duration
 
 	watch     watch
 	record    recorder
@@ -84,7 +84,7 @@ func (m *Meter) Start(r *Request, now time.Duration) Ticket {
 	t := Ticket{batch: m.first + len(m.batches) - 1, load: int32(load)}
 	t.kind, t.place = m.kinds.start(r, now)
 	m.open().start(t, now)
-	m.atWork, m.admitted = m.atWork+1, now
+	m.atWork, m.lastAdmission = m.atWork+1, now
 	return t
 }
 
@@ -94,8 +94,9 @@ const meanOf = 32
 // End takes the end of a request that was admitted at since.
 func (m *Meter) End(t Ticket, outcome Outcome, since, now time.Duration) {
 	m.advance(now)
-	if m.kinds.end(t, now); outcome == Good {
-		m.answered = now
+	m.kinds.end(t, now)
+	if outcome == Good {
+		m.lastAnswer = now
 	}
 	if t.batch < m.first {
 		m.parked--
@@ -103,7 +104,8 @@ func (m *Meter) End(t Ticket, outcome Outcome, since, now time.Duration) {
 	}
 	b, took := &m.batches[t.batch-m.first], max(now-since, time.Microsecond)
 	b.end(t, since)
-	switch m.atWork--; {
+	m.atWork--
+	switch {
 	case outcome == Good:
 		b.kinds[t.place].add(1, logSeconds(took))
 		m.open().answers.add(1, took.Seconds())
@@ -114,7 +116,7 @@ func (m *Meter) End(t Ticket, outcome Outcome, since, now time.Duration) {
 		// nothing of the load. So it is as if the request had never come.
 		b.count, b.loads = b.count-1, b.loads-float64(t.load)
 	default:
-		b.lost++
+		b.kinds[t.place].unanswered++
 	}
 	if b != m.open() && b.nearlyDone() {
 		m.read(t.batch - m.first)
@@ -140,7 +142,8 @@ func (m *Meter) read(i int) {
 	if b.read {
 		return
 	}
-	if b.read, m.overtaken = true, max(m.overtaken, m.first+i+1); b.count == 0 {
+	b.read, m.unread = true, max(m.unread, m.first+i+1)
+	if b.count == 0 {
 		return
 	}
 	m.record.add(m.watch.add(new(b.sample(m.now)), float64(m.atWork)), b, m.parked)
@@ -149,13 +152,15 @@ func (m *Meter) read(i int) {
 const (
 	// parkAfter is in mean times.
 	parkAfter = 8
+	// mostBatches bounds the memory that one unfinished request can keep in use.
+	mostBatches = 128
 	// shortestJam is how long nobody must have been admitted, for those at work to be parked whatever their age.
 	shortestJam = 2 * time.Second
 )
 
 // jammed is for when every slot may be held by a request that never ends. Nothing could then overtake them.
 func (m *Meter) jammed() bool {
-	return m.answers > 0 && m.now-m.admitted > max(shortestJam, parkAfter*m.meanTime)
+	return m.answers > 0 && m.now-m.lastAdmission > max(shortestJam, parkAfter*m.meanTime)
 }
 
 // park drops old batches, and parks the requests in them that later ones have left far behind.
@@ -163,11 +168,12 @@ func (m *Meter) park() {
 	old := 0
 	for ; old < len(m.batches)-1; old++ {
 		b := &m.batches[old]
-		if leftBehind := m.first+old < m.overtaken && m.now-b.latest > parkAfter*m.meanTime; b.late > 0 && !leftBehind && !m.jammed() {
+		leftBehind := m.first+old < m.unread && (m.now-b.latest > parkAfter*m.meanTime || len(m.batches)-old > mostBatches)
+		if b.unfinished > 0 && !leftBehind && !m.jammed() {
 			break
 		}
 		m.read(old)
-		m.atWork, m.parked = m.atWork-b.late, m.parked+b.late
+		m.atWork, m.parked = m.atWork-b.unfinished, m.parked+b.unfinished
 	}
 	m.extendTrial()
 	m.batches, m.first = slices.Delete(m.batches, 0, old), m.first+old

@@ -18,6 +18,8 @@ func TestKindsDifferByWhatAnOperatorWouldCallARoute(t *testing.T) {
 	usual := kind("GET", "/v2/users/17/orders", 0)
 	assert.Equal(t, usual, kind("GET", "/v2/users/8c41f0/orders", 0))
 	assert.Equal(t, usual, kind("GET", "/v2/users/3/orders;session=a", 0))
+	assert.Equal(t, usual, kind("GET", "/v2/users/a@b.test/orders", 0))
+	assert.NotEqual(t, kind("POST", "/ml.v1beta1.A/Run", 0), kind("POST", "/ml.v1beta1.B/Run", 0))
 	for _, other := range []Kind{
 		kind("POST", "/v2/users/17/orders", 0), kind("GET", "/v3/users/17/orders", 0), kind("GET", "/v2/users/17", 0),
 		kind("GET", "/v2/users/17/export", 0), kind("GET", "/v2/users/17/orders", 1<<20),
@@ -55,7 +57,9 @@ func TestMeterStaysSmallAndLosesCountOfNothing(t *testing.T) {
 			m.Hold(Use{Requests: int64(len(flights))})
 		}
 		for step := range 20_000 {
-			now += time.Duration(random.ExpFloat64() * float64(time.Millisecond))
+			if step%5000 > 500 { // and at times the clock stands still
+				now += time.Duration(random.ExpFloat64() * float64(time.Millisecond))
+			}
 			switch n := random.IntN(1000); {
 			case n == 0:
 				now += 10 * time.Second

@@ -1,6 +1,8 @@
 package capacity
 
-import "time"
+import (
+	"time"
+)
 
 // A Reading is what the adaptive limit needs to know.
 type Reading struct {
@@ -13,39 +15,50 @@ type Reading struct {
 	Knee  float64
 	// Ceiling, if not 0, is a load to keep under while the service is slow and the cause is in doubt.
 	Ceiling float64
-	// Queueing is true once that cause is seen to be the load, and Wasteful while it costs answers.
-	Queueing, Wasteful bool
+	// Queueing is true once that cause is seen to be the load, and Harmful while that costs answers, or none come at all.
+	Queueing, Harmful bool
 	// Trial is the batches since StartTrial in which the limit held requests back.
 	Trial Sample
 }
 
 // Read brings the Meter up to date first.
 func (m *Meter) Read(now time.Duration) Reading {
-	if m.advance(now); m.open().late > 0 && m.jammed() {
+	m.advance(now)
+	if m.open().unfinished > 0 && m.jammed() {
 		m.closeBatch()
 	}
 	m.park()
-	// What gets into a service that thrashes is slow to leave, so a doubt cannot wait for batches to
-	// finish. Their ages count only up to the last answer, since a stall is no reason for a ceiling.
-	for i := max(m.overtaken-m.first, 0); i < len(m.batches)-1 && m.watch.ceiling == 0; i++ {
-		if b := &m.batches[i]; b.latest < m.answered && 2*float64(b.late) > b.count {
-			m.watch.doubt(new(b.ifEnded(m.answered)), float64(m.atWork))
+	m.preview()
+	w := &m.watch
+	return Reading{m.parked, m.pressed, w.usual, w.knee(), w.ceiling, w.queueing, w.harmful, m.trial}
+}
+
+// preview judges the batches that are mostly unfinished. What gets into a service that thrashes is slow
+// to leave, so a ceiling cannot wait for them. Their ages count only up to the last answer, since a stall is no reason for one.
+func (m *Meter) preview() {
+	for i := max(m.unread-m.first, 0); i < len(m.batches)-1 && m.watch.ceiling == 0; i++ {
+		b := &m.batches[i]
+		if b.latest >= m.lastAnswer || 2*float64(b.unfinished) <= b.count {
+			continue
+		}
+		if s := b.ifEnded(m.lastAnswer); m.watch.slowerAtHigherLoad(&s) {
+			m.watch.beginSpell(max(float64(m.atWork), s.Load()))
 		}
 	}
-	w := &m.watch
-	return Reading{m.parked, m.pressed, w.usual, w.knee(), w.ceiling, w.queueing, w.wasteful, m.trial}
 }
 
 // StartTrial empties the Trial, which then takes only requests that are admitted from now on.
 func (m *Meter) StartTrial(now time.Duration) {
-	if m.advance(now); m.open().count > 0 {
+	m.advance(now)
+	if m.open().count > 0 {
 		m.closeBatch()
 	}
 	m.trial, m.trialNext = Sample{}, m.first+len(m.batches)-1
 }
 
 // pressedShare is the part of a batch's arrivals that must have found no slot, for it to show what the limit does.
-const pressedShare = 0.33
+// It is small because the limit may be holding back only a low priority.
+const pressedShare = 0.05
 
 // extendTrial takes batches in order. The first to be read are the quickest, so a short trial of those would flatter the service.
 func (m *Meter) extendTrial() {

@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"cmp"
 	"math"
 	"time"
 )
@@ -30,39 +31,46 @@ type recorder struct {
 // beyondDoubt is in standard errors. One mistake stays in the record for good, so it asks for more than a limit does.
 const beyondDoubt = 3
 
+// ampleRequests give a throughput that can be believed.
+const ampleRequests = 100
+
 func (r *recorder) add(f finding, b *batch, parked int64) {
-	if f.rise > 0 && f.again.Least(beyondDoubt) > f.rise/2 && f.sample.answers.count >= 1 {
+	if f.rise > 0 && f.further.Least(beyondDoubt) > f.rise/2 && f.sample.throughput() > 0 {
 		r.noteKnee(f, parked)
 	}
-	usual, peak := &f.watch.usual, b.peak
-	if r.unqueued != nil {
-		usual = r.unqueued
-	}
-	if r.Parked = max(r.Parked, parked); b.Wasteful(usual) || f.sample.Wasteful(usual) {
-		r.Wasted = r.Wasted.max(peak)
+	usual := cmp.Or(r.unqueued, &f.watch.usual)
+	r.Parked = max(r.Parked, parked)
+	if b.wasteful(usual) || f.sample.wasteful(usual) {
+		r.Wasted = r.Wasted.max(b.peak)
 		return
 	}
-	// A batch's peak may have come after most of it had started, so it is not what they were quick under.
-	met := Use{min(int64(math.Ceil(b.Load()))+parked, peak.Requests), peak.Bytes}
-	if r.Answered = r.Answered.max(peak); r.Quick.max(met) == r.Quick {
-		return
+	r.Answered = r.Answered.max(b.peak)
+	// A batch's peak may have come after most of it had started, so its load says better what they were quick under.
+	use := Use{min(int64(math.Ceil(b.Load()))+parked, b.peak.Requests), b.peak.Bytes}
+	if r.Quick.max(use) != r.Quick && r.servedWell(f, usual) {
+		r.Quick = r.Quick.max(use)
+	}
+}
+
+func (r *recorder) servedWell(f finding, usual *Sample) bool {
+	// Far more answers than at the knee show that the service has grown since, whatever its times are now.
+	if r.Knee > 0 && f.sample.count >= ampleRequests && f.sample.throughput() > clearRise*r.Throughput {
+		return true
 	}
 	// A kind that has not been seen before is as quick as it has ever been, unless others are slow.
-	if loss, alike := f.sample.Loss(usual); loss.Value < asQuick && (alike || f.watch.ceiling == 0) {
-		r.Quick = r.Quick.max(met)
-	}
+	loss, alike := f.sample.Loss(usual)
+	return loss.Value < asQuick && (alike || f.watch.ceiling == 0)
 }
 
 // noteKnee keeps the highest. It takes the higher of the two measures too, and allows for how little may be known of the usual.
 func (r *recorder) noteKnee(f finding, parked int64) {
 	s, usual, knee := f.sample, &f.watch.usual, f.watch.knee()
-	if usual.answers.count >= fewestInBatch {
+	if usual.answers.count >= fewestInBatch && usual.throughput() > 0 {
 		direct, _ := s.byThroughput(usual)
 		knee = max(knee, min(s.Load()*math.Exp(-direct.Value), mostHidden*knee))
 	}
-	unsure, _ := usual.likeForLike(usual)
-	r.Knee = max(r.Knee, knee*math.Exp(unsure.Error)+float64(parked))
-	r.Throughput = max(r.Throughput, s.Load()*s.answers.count/s.slotSeconds)
+	r.Knee = max(r.Knee, knee*math.Exp(usual.ownError())+float64(parked))
+	r.Throughput = max(r.Throughput, s.throughput())
 	if r.unqueued == nil {
 		r.unqueued = new(*usual)
 	}

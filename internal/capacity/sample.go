@@ -1,11 +1,12 @@
 package capacity
 
+import "math"
+
 // A Sample is what the service did at one load.
 type Sample struct {
 	// These are of the requests that were admitted at that load.
 	count float64
 	loads float64 // the sum of the load that each met
-	lost  float64 // those that failed or were abandoned
 	kinds [mostKinds]kindTimes
 
 	// These are of the time that was spent at that load.
@@ -13,11 +14,14 @@ type Sample struct {
 	answers     moments // the seconds taken by the requests that ended well in it
 }
 
-// kindTimes has the logarithms of the seconds that one kind's good requests took.
+// kindTimes is how the requests of one kind ended.
 type kindTimes struct {
-	kind Kind
-	moments
+	kind       Kind
+	unanswered float64 // those that failed or were abandoned
+	moments            // of the logarithms of the seconds that the others took
 }
+
+func (k *kindTimes) sent() float64 { return k.count + k.unanswered }
 
 // moments is enough to give the mean and the variance of some values.
 type moments struct{ count, sum, squares float64 }
@@ -42,58 +46,118 @@ func (s *Sample) Count() float64 { return s.count }
 // Load is the mean number of requests at work as each of these began. It is 0 if there are none.
 func (s *Sample) Load() float64 { return s.loads / max(s.count, 1) }
 
-// memory is about how many requests a running Sample stands for.
-const memory = 200
+// requestsRemembered is about how many requests a running Sample stands for.
+const requestsRemembered = 200
 
 // Absorb takes in t, and lets the oldest part of s fade.
-func (s *Sample) Absorb(t *Sample) { s.merge(min(max(memory-t.count, t.count)/max(s.count, 1), 1), t) }
+func (s *Sample) Absorb(t *Sample) {
+	s.merge(min(max(requestsRemembered-t.count, t.count)/max(s.count, 1), 1), t)
+}
 
 // merge adds t to the share of s that is kept.
 func (s *Sample) merge(kept float64, t *Sample) {
-	s.count, s.loads, s.lost = kept*s.count+t.count, kept*s.loads+t.loads, kept*s.lost+t.lost
+	s.count, s.loads = kept*s.count+t.count, kept*s.loads+t.loads
 	s.slotSeconds = kept*s.slotSeconds + t.slotSeconds
 	s.answers.merge(kept, t.answers)
 	for place := range s.kinds {
-		if k, from := &s.kinds[place], &t.kinds[place]; from.count > 0 && from.kind != k.kind {
+		if k, from := &s.kinds[place], &t.kinds[place]; from.sent() > 0 && from.kind != k.kind {
 			*k = *from // a new kind has taken that place
 		} else {
 			k.merge(kept, from.moments)
+			k.unanswered = kept*k.unanswered + from.unanswered
 		}
 	}
 }
 
-// answered is the share of the requests that ended well.
-func (s *Sample) answered() float64 { return 1 - s.lost/max(s.count, 1) }
-
-const (
-	// hardlyAny is a share of good answers too small to say how long the service takes.
-	hardlyAny = 0.1
-	// wasteful is a share of good answers, over the usual share, that shows harm.
-	wasteful = 0.8
-)
+// hardlyAny is a share of good answers too small to say how long the service takes.
+const hardlyAny = 0.1
 
 // Unanswered reports that nearly all of the requests failed or were abandoned.
-func (s *Sample) Unanswered() bool { return s.answered() < hardlyAny }
-
-// Wasteful reports that clearly more of the requests failed or were abandoned than is usual.
-func (s *Sample) Wasteful(usual *Sample) bool {
-	return s.Unanswered() || s.answered() < wasteful*usual.answered()
+func (s *Sample) Unanswered() bool {
+	var unanswered float64
+	for place := range s.kinds {
+		unanswered += s.kinds[place].unanswered
+	}
+	return unanswered > (1-hardlyAny)*s.count
 }
 
-// hiddenScatter is a variance in the logarithms of like requests' times, over twice the usual, that shows a hidden kind.
-const hiddenScatter = 1
-
-// hidesAKind reports that like requests have become far less alike. A queue does not do that, since it slows them all.
-// So some of them must be of a slower kind that cannot be told apart, such as one that differs in its query.
-func (s *Sample) hidesAKind(usual *Sample) bool {
-	variance := func(s *Sample) float64 {
-		var scatter, count float64
-		for place := range s.kinds {
-			if k := &s.kinds[place]; k.count > 0 {
-				scatter, count = scatter+k.scatter(), count+k.count
-			}
+// answeredOf is the good answers in s over those that the same kinds of request usually get, and
+// the variance of its logarithm. So a route that is never answered says nothing against the rest.
+func (s *Sample) answeredOf(usual *Sample) (ratio, variance float64) {
+	var got, expected, sent, was, sentBefore float64
+	for place := range s.kinds {
+		if before, now := &usual.kinds[place], &s.kinds[place]; before.kind == now.kind && before.count > 0 {
+			n, m := now.sent(), before.sent()
+			got, sent, expected = got+now.count, sent+n, expected+n*before.count/m
+			was, sentBefore = was+before.count, sentBefore+m
 		}
-		return scatter / max(count, 1)
 	}
-	return variance(s) > 2*variance(usual)+hiddenScatter
+	if got == sent && was == sentBefore || sent == 0 {
+		return 1, 0
+	}
+	got = max(got, hardlyAny)
+	return got / expected, 1/got - 1/max(sent, got) + 1/was - 1/sentBefore
+}
+
+const (
+	// commonShare of the requests of known kinds make their kind a common one.
+	commonShare = 0.15
+	// farFewer is a share of the usual good answers.
+	farFewer = 0.35
+)
+
+// Buried reports that every common kind of request gets far fewer good answers than it usually does.
+// That is how both a stall and a deep queue look.
+func (s *Sample) Buried(usual *Sample) bool {
+	var known float64
+	for place := range s.kinds {
+		if before, now := &usual.kinds[place], &s.kinds[place]; before.kind == now.kind && before.count > 0 {
+			known += now.sent()
+		}
+	}
+	for place := range s.kinds {
+		before, now := &usual.kinds[place], &s.kinds[place]
+		if before.kind == now.kind && before.count > 0 && now.sent() > commonShare*known && now.count/now.sent() >= farFewer*before.count/before.sent() {
+			return false
+		}
+	}
+	return known > 0 || s.Unanswered()
+}
+
+// harmfulShare is of the usual good answers. Fewer than that show harm.
+const harmfulShare = 0.8
+
+// wasteful reports that clearly more of the requests failed or were abandoned than is usual for their kinds.
+func (s *Sample) wasteful(usual *Sample) bool {
+	ratio, _ := s.answeredOf(usual)
+	return ratio < harmfulShare || s.Unanswered()
+}
+
+// throughput is good answers a second.
+func (s *Sample) throughput() float64 {
+	if s.slotSeconds == 0 {
+		return 0
+	}
+	return s.Load() * s.answers.count / s.slotSeconds
+}
+
+// hiddenVariance is a variance in the logarithms of like requests' times, over twice the usual, that is more than chance.
+const hiddenVariance = 0.25
+
+// MixHasChanged reports that some requests have turned slower while others like them have not, and that no harm has come of it.
+// A queue would slow them all. So the slow ones must be of a kind that cannot be told apart, such as one that differs in its query.
+func (s *Sample) MixHasChanged(usual *Sample) bool {
+	variance := s.varianceWithinKinds()
+	loss, _ := s.likeForLike(usual)
+	return variance > 2*usual.varianceWithinKinds()+hiddenVariance && loss.Value < Sure*math.Sqrt(variance) && !s.wasteful(usual)
+}
+
+func (s *Sample) varianceWithinKinds() float64 {
+	var scatter, count float64
+	for place := range s.kinds {
+		if k := &s.kinds[place]; k.count > 0 {
+			scatter, count = scatter+k.scatter(), count+k.count
+		}
+	}
+	return scatter / max(count, 1)
 }

@@ -12,6 +12,8 @@ type Observed struct {
 	capacity.Record
 	// Peak is the most of each resource that was ever held at once.
 	Peak Amount `json:"peak"`
+	// TenantPeak is the same for any one tenant.
+	TenantPeak Amount `json:"tenant_peak"`
 	// FullAt is the limit on each resource under which requests have lacked it, or 0. That
 	// limit has kept the Peak down, so the Peak does not show how much is needed.
 	FullAt Amount `json:"full_at"`

@@ -21,8 +21,8 @@ type Observer interface {
 	Refused(e *Entry, why ShedError, shadow bool, unmet Amount)
 	// Demanded is a change in what a priority holds and waits for.
 	Demanded(p Priority, change Amount)
-	// Used is the pool's use, after a change.
-	Used(total Amount)
+	// Used is the use of the pool, and of the tenant concerned, after a change.
+	Used(total, tenant Amount)
 }
 
 // Stats is the Observer that keeps figures for the metrics, the adaptive limit, the fleet and advise.
@@ -100,7 +100,8 @@ func (s *Stats) Refused(e *Entry, why ShedError, shadow bool, unmet Amount) {
 func (s *Stats) Demanded(p Priority, change Amount) { s.demand.change(p, change) }
 
 // Used follows the use and its peaks.
-func (s *Stats) Used(total Amount) {
+func (s *Stats) Used(total, tenant Amount) {
+	s.observed.TenantPeak = s.observed.TenantPeak.Max(tenant)
 	s.used, s.peak = total, s.peak.Max(total)
 	s.observed.use(total, s.enforced)
 	s.meter.Hold(capacity.Use(total))
