@@ -199,6 +199,14 @@ func TestColdStartOnAServiceThatThrashes(t *testing.T) {
 	})
 }
 
+func TestServiceThatIsBuriedFromTheStartIsDugOut(t *testing.T) {
+	eachSeed(t, func(t *testing.T, seed uint64) {
+		c := sim.Case{Seed: seed, Length: time.Minute, Deadline: 600 * ms, Routes: traffic(650, 100*ms, sim.Even)}
+		c.Service = sim.Service{Workers: 20, Shares: true, Thrash: 0.6}
+		assert.Greater(t, c.Run(pool).Between(50*s, c.Length).Goodput(), 0.8*200)
+	})
+}
+
 func TestHangLeavesNoLimitBehind(t *testing.T) {
 	eachSeed(t, func(t *testing.T, seed uint64) {
 		c := sim.Hang(seed)

@@ -31,7 +31,7 @@ const (
 	// widestRise is the most that the limit is multiplied by at once.
 	widestRise = 4
 	// risesAfterStall makes the next rise a wide one, since a stall is no sign of a knee.
-	risesAfterStall = 2
+	risesAfterStall = 3
 	// widestBlindFall is the most that it is divided by for a trial with no answers, which cannot say how far to go.
 	widestBlindFall = 2
 	// clearOfUsual is how far the knee must be above the load of the usual, for that to have had no queue in it.

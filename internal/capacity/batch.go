@@ -52,18 +52,22 @@ func (b *batch) end(t Ticket, since time.Duration) {
 
 func (b *batch) nearlyDone() bool { return float64(b.unfinished) <= stragglers*b.count }
 
-// ifEnded is the sample that it would give if the requests still at work ended well at that time.
+// ifEnded is the sample that it would give if the requests still at work ended at that time.
+// They are taken to end well, unless all of their kind so far have not.
 func (b *batch) ifEnded(at time.Duration) Sample {
 	s := b.Sample
-	if b.unfinished > 0 {
-		age := logSeconds(at - b.unfinishedStarts/time.Duration(b.unfinished))
-		for place, n := range b.atWork {
-			// One that has only just begun is no sign of a quick service.
-			if k := &s.kinds[place]; k.count > 0 {
-				k.add(float64(n), max(age, k.mean()))
-			} else {
-				k.add(float64(n), age)
-			}
+	if b.unfinished == 0 {
+		return s
+	}
+	age := logSeconds(at - b.unfinishedStarts/time.Duration(b.unfinished))
+	for place, n := range b.atWork {
+		switch k := &s.kinds[place]; {
+		case k.count > 0:
+			k.add(float64(n), max(age, k.mean())) // one that has only just begun is no sign of a quick service
+		case k.unanswered > 0:
+			k.unanswered += float64(n)
+		default:
+			k.add(float64(n), age)
 		}
 	}
 	return s

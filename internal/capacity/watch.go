@@ -111,7 +111,7 @@ func (w *watch) slowerAtHigherLoad(s *Sample) bool {
 		return false
 	}
 	loss, alike := s.Loss(&w.usual)
-	return s.Unanswered() || alike && loss.Least(Sure) >= math.Log(clearRise)
+	return s.Unanswered() && s.Buried(&w.usual) || alike && loss.Least(Sure) >= math.Log(clearRise)
 }
 
 // beginSpell does nothing if there is one already.
