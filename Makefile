@@ -53,7 +53,7 @@ bench:
 bench-overload:
 	go run ./test/overload $(BENCHFLAGS)
 
-# Five minutes. With BENCHFLAGS=-envoy, nine.
+# Four minutes. With BENCHFLAGS=-envoy, nine.
 bench-adaptive:
 	go run ./test/simulate $(BENCHFLAGS)
 

@@ -82,8 +82,7 @@ func (l *Limiter) Step(r *ledger.Reading, now time.Duration, at func(requests in
 	switch {
 	case open.Shadow:
 		// The limit holds nobody back, so a search would learn nothing.
-		l.search, l.ceiling = nil, 0
-		l.moveTo(l.most)
+		l.search, l.ceiling, l.target = nil, 0, l.most
 	case l.search == nil:
 		l.whileOpen(r, l.most/float64(open.Ceilings[r.Commonest].Requests), now)
 	case now-l.pressedAt > reopenAfter:

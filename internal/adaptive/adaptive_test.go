@@ -107,6 +107,18 @@ func TestFindsTheKneeOfManyServices(t *testing.T) {
 	}
 }
 
+func TestFollowsAServiceWithManyEvenRoutes(t *testing.T) {
+	eachSeed(t, func(t *testing.T, seed uint64) {
+		c := sim.Case{Seed: seed, Length: 20 * s, Service: sim.Service{Workers: 8}, Faults: []sim.Fault{{From: 10 * s, To: time.Hour, Workers: 32}}}
+		for i := range 16 {
+			c.Routes = append(c.Routes, mild(fmt.Sprintf("/%c", 'a'+i), sim.Level(200), 20*ms))
+		}
+		r := c.Run(pool)
+		assert.Less(t, meanLimit(r.Between(5*s, 10*s)), 1.6*8)
+		assert.Greater(t, r.Between(15*s, 20*s).Goodput(), 0.88*32*50)
+	})
+}
+
 func TestIsNotFooled(t *testing.T) {
 	for name, trouble := range map[string]sim.Route{
 		"slow uploads":   {Priority: ledger.High, Rate: sim.Level(30), Time: 20 * ms, Upload: 3 * s},

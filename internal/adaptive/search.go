@@ -82,7 +82,10 @@ func (s *search) judge(trial *capacity.Sample, limit float64) (_ float64, decide
 	loss, alike := trial.Loss(&s.usual)
 	if !alike || trial.MixHasChanged(&s.usual) || loss.Most(capacity.Sure) < -aim {
 		// The service has changed, and this trial is the best that is known of it.
-		s.usual, s.rises, loss = *trial, 0, capacity.Loss{}
+		if s.usual.Count() > 0 {
+			s.rises = 0
+		}
+		s.usual, loss = *trial, capacity.Loss{}
 	}
 	if s.inDoubt(trial, loss) {
 		s.sinceDip = 0

@@ -50,7 +50,7 @@ func needOf(pool *policy.Pool, s *Seen, threshold int64) (n need) {
 			max(above(s.Quick.Requests), served.Requests, min(peak, present)),
 			fmt.Sprintf("%d at once were answered; at up to %d many were not, but the evidence is too thin to blame the load", served.Requests, peak),
 		}
-	case s.Answered.Requests > above(s.Quick.Requests):
+	case s.Slow.Requests > above(s.Quick.Requests):
 		n.requests = sized{
 			peak,
 			fmt.Sprintf("%d at once at the most; past %d they were slower, but the evidence is too thin to blame the load", peak, s.Quick.Requests),

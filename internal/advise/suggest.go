@@ -30,7 +30,7 @@ func suggest(pool *policy.Pool, all *Seen) (suggestions []string) {
 				"To give them a pool of their own, add it under pools with this rule, and take advice again:\n"+
 				"  - {match: %s, pool: %s-slow}", pool.Name, r.Path, meanTime(r).Round(100*time.Millisecond), match(r), pool.Name))
 	}
-	if len(slow) == 0 && all.Parked >= fewestParked && float64(all.Parked) >= slowShare*float64(all.Peak.Requests) {
+	if len(routes) > 0 && len(slow) == 0 && all.Parked >= fewestParked && float64(all.Parked) >= slowShare*float64(all.Peak.Requests) {
 		suggestions = append(suggestions, fmt.Sprintf(
 			"In pool %s, up to %d requests at once stayed far longer than the rest, as streams or long polls do.\n"+
 				"Their paths do not tell them apart. If a header does, give them a pool of their own.", pool.Name, all.Parked))

@@ -128,6 +128,15 @@ func TestOldKneeGivesWayToAServiceThatHasGrown(t *testing.T) {
 	assert.Zero(t, c.Run(pool).Between(21*s, c.Length).Shed(), text)
 }
 
+func TestSmallBurstsAtTheUsualSpeedKeepTheirHeadroom(t *testing.T) {
+	r := route("/", nil, 20*ms, sim.Even)
+	for at := range 200 {
+		r.Clumps = append(r.Clumps, time.Duration(at/10)*s)
+	}
+	pool, text := adviseOn(t, &sim.Case{Length: 21 * s, Routes: []sim.Route{r}}, inShadow)
+	assert.EqualValues(t, 14, pool.Limit.Requests, text)
+}
+
 func TestHangInShadowModeDoesNotRaiseTheAdvice(t *testing.T) {
 	c := sim.Hang(1)
 	c.Length = c.Faults[0].To - s

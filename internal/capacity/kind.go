@@ -39,8 +39,8 @@ func shape(path string, yield func(segment string)) {
 	path, _, _ = strings.Cut(path, ";") // a parameter may be a session
 	for i := range MostSegments {
 		segment, rest, more := strings.Cut(strings.TrimPrefix(path, "/"), "/")
-		// A first segment with a dot may be a gRPC service, such as ml.v1beta1.Predict.
-		if path = rest; isID(segment) && (i > 0 || !strings.Contains(segment, ".")) {
+		// The first of several segments, if it has a dot, may be a gRPC service, such as ml.v1beta1.Predict.
+		if path = rest; isID(segment) && (i > 0 || !more || !strings.Contains(segment, ".") || strings.Contains(segment, "@")) {
 			segment = "*"
 		}
 		if yield(segment); !more {

@@ -13,6 +13,8 @@ type Record struct {
 	Quick    Use `json:"quick"`
 	Answered Use `json:"answered"`
 	Wasted   Use `json:"wasted"`
+	// Slow is the same for the spells in which they were clearly slower.
+	Slow Use `json:"slow"`
 	// Knee is 0 unless like requests were seen to slow in step with the load. It includes
 	// the requests that were parked. Throughput is answers a second, there.
 	Knee       float64 `json:"knee"`
@@ -45,6 +47,9 @@ func (r *recorder) add(f finding, b *batch, parked int64) {
 		return
 	}
 	r.Answered = r.Answered.max(b.peak)
+	if f.watch.ceiling > 0 {
+		r.Slow = r.Slow.max(b.peak)
+	}
 	// A batch's peak may have come after most of it had started, so its load says better what they were quick under.
 	use := Use{min(int64(math.Ceil(b.Load()))+parked, b.peak.Requests), b.peak.Bytes}
 	if r.Quick.max(use) != r.Quick && r.servedWell(f, usual) {

@@ -106,7 +106,7 @@ const (
 	farFewer = 0.35
 )
 
-// Buried reports that every common kind of request gets far fewer good answers than it usually does.
+// Buried reports far fewer good answers than usual, both in all and for every common kind of request.
 // That is how both a stall and a deep queue look.
 func (s *Sample) Buried(usual *Sample) bool {
 	var known float64
@@ -121,7 +121,8 @@ func (s *Sample) Buried(usual *Sample) bool {
 			return false
 		}
 	}
-	return known > 0 || s.Unanswered()
+	ratio, _ := s.answeredOf(usual)
+	return ratio < farFewer || known == 0 && s.Unanswered()
 }
 
 // harmfulShare is of the usual good answers. Fewer than that show harm.
