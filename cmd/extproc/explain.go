@@ -50,7 +50,7 @@ func (c *explainCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	req.Path = path
+	p.Note(req, []byte(":path"), []byte(path))
 	for _, line := range c.Header {
 		name, value, _ := strings.Cut(line, ":")
 		switch name, value = strings.ToLower(strings.TrimSpace(name)), strings.TrimSpace(value); name {

@@ -15,7 +15,7 @@ import (
 // status is /status.json, from which the page is drawn.
 type status struct {
 	Version  string             `json:"version"`
-	Mode     string             `json:"mode"`
+	Mode     string             `json:"mode"` // shadow only if every pool is
 	Draining bool               `json:"draining"`
 	Policy   policyStatus       `json:"policy"`
 	Problems []exchange.Problem `json:"problems"`
@@ -29,6 +29,7 @@ type policyStatus struct {
 
 type poolStatus struct {
 	Name       string             `json:"name"`
+	Shadow     bool               `json:"shadow"`
 	Adaptive   bool               `json:"adaptive"`
 	Used       ledger.Amount      `json:"used"`
 	Abandoned  ledger.Amount      `json:"abandoned"`
@@ -77,7 +78,7 @@ type shed struct {
 	Limit      ledger.Amount `json:"limit"`
 }
 
-var secretKeys = regexp.MustCompile(`weights|headers|, at "`)
+var secretKeys = regexp.MustCompile(`weights|headers|query|, at "`)
 
 func (s Sources) status(local bool) status {
 	p, reloads := s.Pools.View().Policy, s.Pools.Reloads()
@@ -106,7 +107,7 @@ func (s Sources) status(local bool) status {
 
 func newPoolStatus(d *pools.Detail, p *policy.Policy) poolStatus {
 	out := poolStatus{
-		Name: d.Policy.Name, Adaptive: d.Policy.AdaptiveMin > 0, Used: d.Used, Abandoned: d.Abandoned, Limit: d.Settings.Limit, Fleet: d.Fleet,
+		Name: d.Policy.Name, Shadow: d.Settings.Shadow, Adaptive: d.Policy.AdaptiveMin > 0, Used: d.Used, Abandoned: d.Abandoned, Limit: d.Settings.Limit, Fleet: d.Fleet,
 		Queue:   queueStatus{d.Queued, d.Settings.QueueSize, d.Settings.QueueWait.Seconds()},
 		History: condense(d.History), Tenants: d.Tenants, Sheds: []shed{},
 	}

@@ -75,11 +75,15 @@ func rewrite(current *policy.Policy, sizings []sizing) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if current.Shadow {
+	if current.ShadowByDefault {
 		doc.set("enforce", "was in shadow", "mode")
 	}
 	for i, pool := range current.Pools {
 		s := &sizings[i]
+		// A team that is trying its pool out keeps it in shadow mode until there is something to size it from.
+		if pool.OwnMode && pool.Shadow && s.requests.evidence != unseen {
+			doc.set("enforce", "was in shadow", "pools", pool.Name, "mode")
+		}
 		if s.maxBody.value > s.bytes.value {
 			s.maxBody = sized{s.bytes.value, "no body can be larger than bytes; " + s.maxBody.evidence}
 		}

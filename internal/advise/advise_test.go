@@ -125,3 +125,9 @@ func TestReplicasAreSizedByTheBusiestOrTogether(t *testing.T) {
 		assert.Equal(t, want, p.Pools[1].Limit.Requests)
 	}
 }
+
+func TestPoolLeavesItsOwnShadowModeOnceItHasSeenTraffic(t *testing.T) {
+	p, _ := advised(t, "pools: {tried: {mode: shadow}, untried: {mode: shadow}}", 0, pools{"tried": peaked(ledger.Normal, 5, 0)})
+	assert.False(t, p.Pools[1].Shadow)
+	assert.True(t, p.Pools[2].Shadow)
+}

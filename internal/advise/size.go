@@ -21,9 +21,10 @@ type sizing struct {
 	queueSize                *sized // nil to leave it
 }
 
+const unseen = "no traffic was seen"
+
 // size takes what each replica has seen of the pool. Heaviest is a weight that the policy needs it to hold.
 func size(pool *policy.Pool, replicas []Seen, heaviest int64) sizing {
-	const unseen = "no traffic was seen"
 	out := sizing{requests: sized{pool.Limit.Requests, unseen}, bytes: sized{pool.Limit.Bytes, unseen}, maxBody: sized{pool.MaxBody, unseen}}
 	all := total(replicas)
 	count, lowest := all.count()

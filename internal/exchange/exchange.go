@@ -195,7 +195,7 @@ func (x *Exchange) revoke(why ledger.ShedError) Step {
 
 func (x *Exchange) refusal(err error) Step {
 	why, _ := errors.AsType[ledger.ShedError](err) // the ledger cancels only what we have released
-	r := newRefusal(x.note(why), x.view.Policy.Reply, x.pool.RetryAfter)
+	r := newRefusal(x.note(why), x.pool.Reply)
 	if r.protocol, r.inJSON = x.protocol, x.inJSON; why.Reason == ledger.TooLarge {
 		r.limit = x.passedLimit()
 	}

@@ -44,7 +44,8 @@ type Refusal struct {
 	status        int
 	code          code.Code
 	protocol      policy.Protocol
-	inJSON        bool
+	inJSON        bool  // the call's codec
+	asJSON        bool  // the policy's format
 	limit         int64 // that a body has passed
 	delay, jitter time.Duration
 }
@@ -61,16 +62,23 @@ type Reply struct {
 // jitterSteps is enough to spread retries, and few enough to keep every reply ready-made.
 const jitterSteps = 32
 
-func newRefusal(n Note, p policy.Reply, delay time.Duration) *Refusal {
+func newRefusal(n Note, p policy.Reply) *Refusal {
+	r := &Refusal{Note: n, asJSON: p.JSON}
 	switch n.Why.Reason {
 	case ledger.TooLarge:
-		return &Refusal{Note: n, status: http.StatusRequestEntityTooLarge, code: code.Code_RESOURCE_EXHAUSTED}
+		r.status, r.code = http.StatusRequestEntityTooLarge, code.Code_RESOURCE_EXHAUSTED
 	case ledger.Stalled:
-		return &Refusal{Note: n, status: http.StatusRequestTimeout, code: code.Code_DEADLINE_EXCEEDED}
+		r.status, r.code = http.StatusRequestTimeout, code.Code_DEADLINE_EXCEEDED
 	default:
-		jitter := time.Duration(int64(p.Jitter) * rand.Int64N(jitterSteps+1) / jitterSteps)
-		return &Refusal{Note: n, status: p.Status, code: p.GRPCStatus, delay: delay, jitter: jitter}
+		r.status, r.code, r.delay = p.Status, p.GRPCStatus, p.RetryAfter
+		r.jitter = time.Duration(int64(p.Jitter) * rand.Int64N(jitterSteps+1) / jitterSteps)
 	}
+	return r
+}
+
+// blamesRequest is true if the same request would only be refused again.
+func (r Refusal) blamesRequest() bool {
+	return r.Why.Reason == ledger.TooLarge || r.Why.Reason == ledger.Stalled
 }
 
 var explanations = [ledger.NumReasons]string{
@@ -89,7 +97,7 @@ var explanations = [ledger.NumReasons]string{
 // Reply writes the refusal out.
 func (r Refusal) Reply() Reply {
 	reason := r.Why.Reason
-	text, retry := explanations[reason], reason != ledger.TooLarge && reason != ledger.Stalled
+	text, retry := explanations[reason], !r.blamesRequest()
 	if reason == ledger.TooLarge {
 		text += fmt.Sprintf(" The limit is %v.", policy.Size(r.limit))
 	}
@@ -120,6 +128,10 @@ func (r Refusal) frame(text string, set func(name, value string)) (status int, c
 	}
 	switch r.protocol {
 	case policy.HTTP:
+		if r.asJSON {
+			set("content-type", "application/json")
+			return r.status, r.errorObject(text)
+		}
 		return r.status, []byte(text + "\n")
 	case policy.GRPCBridged:
 		// This client would take a 200 for success.
@@ -143,6 +155,15 @@ func (r Refusal) frame(text string, set func(name, value string)) (status int, c
 		content = base64.StdEncoding.AppendEncode(nil, trailers)
 	}
 	return http.StatusOK, content
+}
+
+// errorObject has the shape that OpenAI's clients, and many others, look for.
+func (r Refusal) errorObject(text string) []byte {
+	kind := "overloaded_error"
+	if r.blamesRequest() {
+		kind = "invalid_request_error"
+	}
+	return fmt.Appendf(nil, `{"error":{"message":%q,"type":%q,"code":%q}}`+"\n", text, kind, r.Why.Reason)
 }
 
 func retryDetails(status code.Code, text string, delay time.Duration) string {

@@ -53,7 +53,7 @@ var (
 	buildInfo       = describe("build_info", "Always 1, labelled with the version.", "version")
 	openStreams     = describe("open_streams", "Streams that Envoy has open to this server.")
 	exempt          = describe("exempt_total", "Requests that a rule exempted.")
-	shadowMode      = describe("shadow_mode", "1 in shadow mode, when nothing is refused or delayed.")
+	shadowMode      = describe("shadow_mode", "1 if every pool is in shadow mode, when nothing is refused or delayed.")
 	policyReloads   = describe("policy_reloads_total", "Reloads of the policy, by result.", "result")
 	misconfigured   = describe("misconfigured", "1 while Envoy's behaviour shows a wrong set-up.", "problem")
 	tlsReloadFailed = describe("tls_reload_failed", "1 while the TLS files are bad and older ones are in force.")

@@ -20,7 +20,8 @@ var (
 	abandonedBytes    = describe("abandoned_bytes", "Bytes kept for requests that ended with no answer, on which the service may still be working.", "pool")
 	abandoned         = describe("abandoned_total", "Admitted requests that were seen to end with no answer from the service.", "pool", "priority")
 
-	tenants = describe("tenants", "Tenants with work in flight or waiting.", "pool")
+	poolShadow = describe("pool_shadow_mode", "1 if the pool is in shadow mode.", "pool")
+	tenants    = describe("tenants", "Tenants with work in flight or waiting.", "pool")
 
 	shadowShed = describe("shadow_shed_total", "Requests that only shadow mode let in at once.", "pool", "priority", "reason", "resource")
 	admitted   = describe("admitted_total", "Requests admitted.", "pool", "priority")
@@ -51,6 +52,7 @@ func (s sink) pool(p *pools.Status) {
 	s.gauge(requestsLimit, float64(p.Settings.Limit.Requests), name)
 	s.gauge(bytesLimit, float64(p.Settings.Limit.Bytes), name)
 	s.gauge(tenants, float64(p.Tenants), name)
+	s.flag(poolShadow, p.Settings.Shadow, name)
 	if f := p.Fleet; f != nil {
 		s.gauge(fleetRequestsLimit, float64(f.Limit.Requests), name)
 		s.gauge(fleetBytesLimit, float64(f.Limit.Bytes), name)

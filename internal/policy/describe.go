@@ -41,6 +41,12 @@ func (p *Policy) Warnings() (warnings []string) {
 				rule.Name, rule.line, earlier.Name, earlier.line))
 		}
 	}
+	for _, rule := range p.rules {
+		for _, name := range rule.match.falsePatterns() {
+			warnings = append(warnings, fmt.Sprintf("rule %s on line %d: a value for %s looks like a pattern, but must match letter for letter; %s",
+				rule.Name, rule.line, name, `a header or a parameter also takes {prefix: ...}, or "*" alone for any value`))
+		}
+	}
 	if i := slices.IndexFunc(p.rules, func(r *Rule) bool { return r.body.grow }); i >= 0 && !p.WatchBodies {
 		warnings = append(warnings, fmt.Sprintf("rule %s on line %d: body: grow has no effect while watch_bodies is false", p.rules[i].Name, p.rules[i].line))
 	}
@@ -120,6 +126,9 @@ func (p *Policy) Describe(w io.Writer) error {
 			if size := rule.largestBody(); size < pool.MaxBody {
 				fmt.Fprintf(&text, "  rule %s takes bodies up to %s, which at its scale fill the pool\n", rule.Name, pool.describeCap(size))
 			}
+		}
+		if pool.Shadow && !p.Shadow {
+			fmt.Fprintln(&text, "  shadow mode: it refuses and delays nothing")
 		}
 		if pool.Shared {
 			fmt.Fprintf(&text, "  the limits are for the whole fleet %s\n", p.Fleet.Name)

@@ -41,7 +41,7 @@ func (p *Policy) Explain(w io.Writer, req *Request) error {
 		row("weight", "%s", explainWeight(c.Body, p.WatchBodies))
 		row("release", "%s", explainRelease(c.Rule.Release, req))
 	}
-	if p.Shadow {
+	if c.Pool.Shadow && !c.Rule.Exempt {
 		row("mode", "shadow, so nothing is refused or delayed")
 	}
 	_, err := io.WriteString(w, text)

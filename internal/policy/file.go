@@ -1,10 +1,7 @@
 package policy
 
 import (
-	"net/http"
 	"time"
-
-	"google.golang.org/genproto/googleapis/rpc/code"
 
 	"plimsoll/internal/body"
 	"plimsoll/internal/ledger"
@@ -44,7 +41,7 @@ type tenantFile struct {
 	Header  headerName        `yaml:"header" jsonschema_description:"The header that names the tenant."`
 	Claim   text              `yaml:"claim" jsonschema_description:"The claim that names it, in a JWT that Envoy has verified."`
 	From    tenantOrigin      `yaml:"from" jsonschema_description:"Take the caller's address or identity as the tenant."`
-	Weights map[string]factor `yaml:"weights" jsonschema_description:"How many shares a tenant gets. Others get 1."`
+	Weights map[string]factor `yaml:"weights" jsonschema_description:"How many shares a tenant gets. Others get 1. A key may be sha256: and the digest of a name."`
 	Reveal  boolean           `yaml:"reveal" jsonschema_description:"Show tenants by name rather than as a short hash."`
 }
 
@@ -59,6 +56,8 @@ type poolFile struct {
 	Linger        duration           `yaml:"linger" jsonschema_description:"The longest that abandoned work stays counted while nobody lacks room; 0s turns that off."`
 	Adaptive      adaptiveFile       `yaml:"adaptive" jsonschema_description:"Moves the limit between min and requests, to follow the service."`
 	Shared        boolean            `yaml:"shared" jsonschema_description:"The limits are the whole fleet's, rather than each replica's."`
+	Mode          mode               `yaml:"mode" jsonschema_description:"This pool's mode, in place of the file's."`
+	Reply         replyFile          `yaml:"reply" jsonschema_description:"Each key here replaces that of the file's reply, for this pool."`
 }
 
 type adaptiveFile struct {
@@ -84,28 +83,29 @@ type ruleFile struct {
 }
 
 type matchFile struct {
-	Path    []urlPath         `yaml:"path" jsonschema_description:"The whole path."`
-	Prefix  []urlPath         `yaml:"prefix" jsonschema_description:"The path's first segments."`
-	Regex   []pattern         `yaml:"regex" jsonschema_description:"RE2, against the whole path."`
-	Method  []method          `yaml:"method" jsonschema_description:"The HTTP method."`
-	Host    []hostName        `yaml:"host" jsonschema_description:"The host, without a port."`
-	Headers map[string][]text `yaml:"headers" jsonschema_description:"Header names with their exact values, or * for any."`
-	Route   []text            `yaml:"route" jsonschema_description:"The name of Envoy's route."`
-	Source  []source          `yaml:"source" jsonschema_description:"The caller's address range or identity."`
+	Path    []urlPath               `yaml:"path" jsonschema_description:"The whole path."`
+	Prefix  []urlPath               `yaml:"prefix" jsonschema_description:"The path's first segments."`
+	Regex   []pattern               `yaml:"regex" jsonschema_description:"RE2, against the whole path."`
+	Method  []method                `yaml:"method" jsonschema_description:"The HTTP method."`
+	Host    []hostName              `yaml:"host" jsonschema_description:"The host, without a port. *.example.com is any host under that name."`
+	Headers map[string][]valueMatch `yaml:"headers" jsonschema_description:"Header names, each with its exact value, {prefix: ...}, or * for any."`
+	Query   map[string][]valueMatch `yaml:"query" jsonschema_description:"The same, for the query's parameters."`
+	Route   []text                  `yaml:"route" jsonschema_description:"The name of Envoy's route."`
+	Source  []source                `yaml:"source" jsonschema_description:"The caller's address range or identity."`
 }
 
 type replyFile struct {
-	Status     httpStatus `yaml:"status" jsonschema_description:"429 does not count toward outlier ejection, as 503 does."`
-	GRPCStatus grpcStatus `yaml:"grpc_status" jsonschema_description:"The status for gRPC clients."`
-	RetryAfter duration   `yaml:"retry_after" jsonschema_description:"When to try again. By default, the pool's wait."`
-	Jitter     duration   `yaml:"jitter" jsonschema_description:"The most that is added to that, at random."`
+	Status     httpStatus  `yaml:"status" jsonschema_description:"429 does not count toward outlier ejection, as 503 does."`
+	GRPCStatus grpcStatus  `yaml:"grpc_status" jsonschema_description:"The status for gRPC clients."`
+	RetryAfter duration    `yaml:"retry_after" jsonschema_description:"When to try again. By default, the pool's wait."`
+	Jitter     duration    `yaml:"jitter" jsonschema_description:"The most that is added to that, at random."`
+	Format     replyFormat `yaml:"format" jsonschema_description:"json gives an HTTP client an error object that API clients can read."`
 }
 
 func (f *file) setDefaults() {
 	f.WatchBodies = true
 	f.Priority.Default = priorityName(ledger.Normal)
 	f.Fleet = fleetFile{Name: "default", Replicas: 4}
-	f.Reply = replyFile{Status: http.StatusServiceUnavailable, GRPCStatus: grpcStatus(code.Code_UNAVAILABLE)}
 }
 
 func (p *poolFile) setDefaults() {

@@ -8,10 +8,10 @@ import (
 // index finds the few rules that could match a request, so that the cost does not
 // grow with their number. Each rule is filed under one of its conditions.
 type index struct {
-	byPath, byPrefix, bySegment, byHost, byRoute map[string][]*Rule
-	byHeader                                     map[field][]*Rule
-	others                                       []*Rule
-	longestPrefix                                int
+	byPath, byPrefix, bySegment, byHost, byHostSuffix, byRoute map[string][]*Rule
+	byHeader                                                   map[field][]*Rule
+	others                                                     []*Rule
+	longestPrefix, longestSuffix                               int
 }
 
 func fileUnder[K comparable](m *map[K][]*Rule, key K, rule *Rule) {
@@ -33,6 +33,7 @@ func (x *index) add(rule *Rule) {
 			prefixes = append(prefixes, p.directory())
 		}
 	}
+	exact := slices.IndexFunc(m.fields, func(f fieldMatch) bool { return f.isExact() })
 	switch {
 	case len(m.Route) > 0:
 		for _, route := range m.Route {
@@ -53,11 +54,16 @@ func (x *index) add(rule *Rule) {
 		}
 	case len(m.Host) > 0:
 		for _, host := range m.Host {
-			fileUnder(&x.byHost, string(host), rule)
+			if suffix, isWildcard := host.suffix(); isWildcard {
+				fileUnder(&x.byHostSuffix, suffix, rule)
+				x.longestSuffix = max(x.longestSuffix, len(suffix))
+			} else {
+				fileUnder(&x.byHost, string(host), rule)
+			}
 		}
-	case len(m.headers) > 0 && len(m.headers[0].values) > 0:
-		for _, value := range m.headers[0].values {
-			fileUnder(&x.byHeader, field{m.headers[0].name, string(value)}, rule)
+	case exact >= 0:
+		for _, value := range m.fields[exact].values {
+			fileUnder(&x.byHeader, field{m.fields[exact].name, value.example()}, rule)
 		}
 	default:
 		x.others = append(x.others, rule)
@@ -93,6 +99,11 @@ func (x *index) first(t *target, accept func(*Rule) bool) (best *Rule) {
 		}
 	}
 	try(x.byHost[string(t.host)])
+	for start := max(len(t.host)-x.longestSuffix, 0); start < len(t.host); start++ {
+		if t.host[start] == '.' {
+			try(x.byHostSuffix[string(t.host[start:])])
+		}
+	}
 	for _, h := range t.headers {
 		try(x.byHeader[h])
 	}

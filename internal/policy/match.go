@@ -2,7 +2,6 @@ package policy
 
 import (
 	"errors"
-	"maps"
 	"net"
 	"slices"
 	"strings"
@@ -19,14 +18,24 @@ func (m *method) UnmarshalText(t []byte) error {
 	return nil
 }
 
+// A hostName in a rule may begin with "*.", for any host under the rest.
 type hostName string
 
 func (h *hostName) UnmarshalText(t []byte) error {
-	if _, _, err := net.SplitHostPort(string(t)); err == nil || len(t) == 0 || strings.ContainsAny(string(t), "*/ ,") {
-		return errors.New("write a whole host name, with no scheme, port or wildcard")
+	name := strings.TrimPrefix(string(t), "*.")
+	if _, _, err := net.SplitHostPort(name); err == nil || strings.Trim(name, ".") == "" || strings.ContainsAny(name, "*/ ,") {
+		return errors.New(`write a host name with no scheme or port; a wildcard can only come first, as in "*.example.com"`)
 	}
 	*h = hostOf(string(t))
 	return nil
+}
+
+// suffix is what a host must end in, from its dot on, if h is a wildcard.
+func (h hostName) suffix() (_ string, isWildcard bool) { return strings.CutPrefix(string(h), "*") }
+
+func (h hostName) covers(host hostName) bool {
+	suffix, isWildcard := h.suffix()
+	return h == host || isWildcard && strings.HasSuffix(string(host), suffix)
 }
 
 func hostOf(authority string) hostName {
@@ -41,19 +50,14 @@ func hostOf(authority string) hostName {
 // matcher is a rule's conditions.
 type matcher struct {
 	matchFile
-	headers []headerMatch
-}
-
-type headerMatch struct {
-	name   string
-	values []text // none for any
+	fields []fieldMatch
 }
 
 func (p *Policy) newMatcher(r *reader, at string, f matchFile) matcher {
 	m := matcher{matchFile: f}
 	for key, length := range map[string]int{
 		"path": len(f.Path), "prefix": len(f.Prefix), "regex": len(f.Regex), "method": len(f.Method),
-		"host": len(f.Host), "headers": len(f.Headers), "route": len(f.Route), "source": len(f.Source),
+		"host": len(f.Host), "headers": len(f.Headers), "query": len(f.Query), "route": len(f.Route), "source": len(f.Source),
 	} {
 		if length == 0 && r.has(at+"."+key) {
 			r.failf(at+"."+key, "is empty; give it a value or remove it")
@@ -62,19 +66,7 @@ func (p *Policy) newMatcher(r *reader, at string, f matchFile) matcher {
 	if r.blank[at] {
 		r.failf(at, "is empty, perhaps for want of indenting; write {} to match everything")
 	}
-	for _, written := range slices.Sorted(maps.Keys(f.Headers)) {
-		var name headerName
-		values := f.Headers[written]
-		if err := name.UnmarshalText([]byte(written)); err != nil {
-			r.failf(at+".headers."+written, "%v", err)
-		} else if len(values) == 0 {
-			r.failf(at+".headers."+written, `needs a value, or "*" for any`)
-		}
-		if slices.Contains(values, "*") {
-			values = nil
-		}
-		m.headers = append(m.headers, headerMatch{p.readHeader(name), values})
-	}
+	m.fields = append(fieldMatches(r, at+".headers", f.Headers, p.readHeaderNamed), fieldMatches(r, at+".query", f.Query, p.readParameter)...)
 	for _, s := range f.Source {
 		p.Reads.Attributes |= s.reads()
 	}
@@ -107,11 +99,11 @@ func among[T comparable](list []T, value T) bool {
 }
 
 func (m *matcher) matches(t *target) bool {
-	if !among(m.Method, method(t.Method)) || !among(m.Host, t.host) || !among(m.Route, text(t.Route)) {
+	if !among(m.Method, method(t.Method)) || !anyOf(m.Host, func(h hostName) bool { return h.covers(t.host) }) || !among(m.Route, text(t.Route)) {
 		return false
 	}
-	for _, want := range m.headers {
-		if !slices.ContainsFunc(t.headers, func(h field) bool { return h.name == want.name && among(want.values, text(h.value)) }) {
+	for i := range m.fields {
+		if !m.fields[i].matches(t.headers) {
 			return false
 		}
 	}
@@ -133,13 +125,15 @@ func (m *matcher) matchesAsSpelt(t *target) bool {
 
 // covers reports that m is sure to match whatever later does.
 func (m *matcher) covers(later *matcher) bool {
-	for _, want := range m.headers {
-		if !slices.ContainsFunc(later.headers, func(h headerMatch) bool { return h.name == want.name && includes(want.values, h.values) }) {
+	for _, want := range m.fields {
+		if !slices.ContainsFunc(later.fields, func(f fieldMatch) bool {
+			return f.name == want.name && coversAll(want.values, f.values, valueMatch.covers)
+		}) {
 			return false
 		}
 	}
 	isUnder := func(prefix urlPath, p string) bool { return under(p, prefix.normal) }
-	return includes(m.Method, later.Method) && includes(m.Host, later.Host) && includes(m.Route, later.Route) &&
+	return includes(m.Method, later.Method) && coversAll(m.Host, later.Host, hostName.covers) && includes(m.Route, later.Route) &&
 		coversAll(m.Source, later.Source, source.covers) &&
 		coversAll(m.Path, later.Path, func(a, b urlPath) bool { return a.normal == b.normal }) &&
 		(anyOf(m.Prefix, func(p urlPath) bool { return p.normal == "/" }) ||

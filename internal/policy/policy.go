@@ -7,10 +7,8 @@ import (
 	"io"
 	"os"
 	"reflect"
-	"time"
 
 	"go.yaml.in/yaml/v4"
-	"google.golang.org/genproto/googleapis/rpc/code"
 
 	"plimsoll/internal/yamldoc"
 )
@@ -23,14 +21,14 @@ const maxValues = 500_000
 
 // Policy is a checked policy file. It never changes, so it is safe to share.
 type Policy struct {
-	Shadow bool
+	// Shadow is true if every pool is in shadow mode. ShadowByDefault is the mode of a pool that has none of its own.
+	Shadow, ShadowByDefault bool
 	// WatchBodies lets the server ask Envoy for the chunks of a body.
 	WatchBodies bool
 	// ChoseWatching is true if the file has that key, rather than leave it to the default.
 	ChoseWatching bool
 	// Pools has the default pool first, and then the others by name.
 	Pools []*Pool
-	Reply Reply
 	Reads Reads
 	Fleet Fleet // with no URL if there is none
 	// Text is the file as it was written.
@@ -44,14 +42,8 @@ type Policy struct {
 	index    index
 
 	headerNames   map[string]string // to itself, so that a request copies no name
+	queryNames    map[string]string // to the name of its field in a Request
 	headerLengths uint64            // a bit for the length of each name, modulo 64
-}
-
-// Reply is what a shed request is told.
-type Reply struct {
-	Status     int
-	GRPCStatus code.Code
-	Jitter     time.Duration
 }
 
 // Default is the policy when there is no file.
@@ -105,13 +97,13 @@ func Parse(name string, text []byte) (*Policy, error) {
 		r.read(root, reflect.ValueOf(&f).Elem(), "")
 	}
 	p := &Policy{
-		Shadow:        f.Mode == shadowMode,
-		WatchBodies:   bool(f.WatchBodies),
-		ChoseWatching: r.has("watch_bodies"),
-		Reply:         Reply{int(f.Reply.Status), code.Code(f.Reply.GRPCStatus), time.Duration(f.Reply.Jitter)},
-		Text:          string(text),
-		blank:         root == nil,
-		headerNames:   map[string]string{},
+		ShadowByDefault: f.Mode == shadowMode,
+		WatchBodies:     bool(f.WatchBodies),
+		ChoseWatching:   r.has("watch_bodies"),
+		Text:            string(text),
+		blank:           root == nil,
+		queryNames:      map[string]string{},
+		headerNames:     map[string]string{},
 	}
 	p.setPriorities(r, f.Priority)
 	p.setTenants(r, f.Tenant)

@@ -33,8 +33,10 @@ type Pool struct {
 	TenantMax   int // in percent
 	// MinUploadRate is in bytes a second. With 0, no upload counts as stalled.
 	MinUploadRate int64
-	RetryAfter    time.Duration
+	Reply         Reply
 	Shadow        bool
+	// OwnMode is true if Shadow is the pool's own choice, and not the file's.
+	OwnMode bool
 	// Reached says which priorities the policy lets come here.
 	Reached [ledger.NumPriorities]bool
 }
@@ -87,6 +89,7 @@ func (p *Policy) setPools(r *reader, f *file) {
 			p.addPool(r, name, f.Pools[name], f.Reply)
 		}
 	}
+	p.Shadow = !slices.ContainsFunc(p.Pools, func(pool *Pool) bool { return !pool.Shadow })
 }
 
 func (p *Policy) addPool(r *reader, name string, f poolFile, reply replyFile) {
@@ -122,8 +125,12 @@ func (p *Policy) addPool(r *reader, name string, f poolFile, reply replyFile) {
 		Linger:        time.Duration(f.Linger),
 		TenantMax:     int(f.TenantMax),
 		MinUploadRate: int64(f.MinUploadRate),
-		RetryAfter:    WholeSeconds(time.Duration(f.Queue.Wait)),
-		Shadow:        p.Shadow,
+		Reply:         defaultReply(time.Duration(f.Queue.Wait)).with(r, "reply", reply).with(r, at+".reply", f.Reply),
+		Shadow:        p.ShadowByDefault,
+		OwnMode:       r.has(at + ".mode"),
+	}
+	if pool.OwnMode {
+		pool.Shadow = f.Mode == shadowMode
 	}
 	if r.blank[at+".adaptive"] {
 		r.failf(at+".adaptive", "is empty; write {} to turn it on, or remove it")
@@ -133,9 +140,6 @@ func (p *Policy) addPool(r *reader, name string, f poolFile, reply replyFile) {
 		if f.Adaptive.Min == 0 || f.Adaptive.Min > f.Requests && r.has(at+".adaptive.min") {
 			r.failf(at+".adaptive.min", "must be from 1 to the pool's %d requests", f.Requests)
 		}
-	}
-	if r.has("reply.retry_after") {
-		pool.RetryAfter = time.Duration(reply.RetryAfter)
 	}
 	p.Pools = append(p.Pools, pool)
 }

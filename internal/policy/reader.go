@@ -68,6 +68,11 @@ func (r *reader) failed(path string) bool {
 	return len(r.faults) >= maxFaults || slices.ContainsFunc(r.faults, func(f fault) bool { return f.path == path })
 }
 
+// failedUnder reports a fault in anything that path contains.
+func (r *reader) failedUnder(path string) bool {
+	return slices.ContainsFunc(r.faults, func(f fault) bool { return strings.HasPrefix(f.path, path+"[") })
+}
+
 func (r *reader) failYAML(path string, err error) {
 	all := &yaml.LoadErrors{}
 	if !errors.As(err, &all) {
@@ -101,6 +106,9 @@ func (r *reader) read(n *yaml.Node, out reflect.Value, path string) {
 	if d, ok := out.Addr().Interface().(interface{ setDefaults() }); ok {
 		d.setDefaults()
 	}
+	if v, ok := out.Addr().Interface().(*valueMatch); ok && n.Kind != yaml.MappingNode {
+		out = reflect.ValueOf(&v.exact).Elem()
+	}
 	null := n.ShortTag() == "!!null"
 	switch value, isText := out.Addr().Interface().(encoding.TextUnmarshaler); {
 	case isText && (null || n.Kind != yaml.ScalarNode):
@@ -108,7 +116,11 @@ func (r *reader) read(n *yaml.Node, out reflect.Value, path string) {
 	case isText && r.patternsSize > maxPatternsSize:
 		r.failf("", "the regular expressions are too large together; use fewer, or prefix")
 	case isText:
-		if err := value.UnmarshalText([]byte(strings.TrimSpace(n.Value))); err != nil {
+		written := n.Value
+		if _, spaced := value.(*spacedText); !spaced {
+			written = strings.TrimSpace(written)
+		}
+		if err := value.UnmarshalText([]byte(written)); err != nil {
 			r.failf(path, "cannot be %.80q: %v", redact(n.Value), err)
 		}
 		if p, ok := value.(*pattern); ok {
@@ -173,7 +185,9 @@ func (r *reader) readMapping(n *yaml.Node, out reflect.Value, path string) {
 
 func keysOf(t reflect.Type) (keys []string) {
 	for field := range t.Fields() {
-		keys = append(keys, field.Tag.Get("yaml"))
+		if field.IsExported() {
+			keys = append(keys, field.Tag.Get("yaml"))
+		}
 	}
 	return keys
 }

@@ -29,7 +29,7 @@ type Request struct {
 	Sent Attribute
 
 	readsTrailers bool
-	headers       []field // the others that the policy reads, and its claims
+	headers       []field // the others that the policy reads, and its claims and parameters
 }
 
 type field struct{ name, value string }
@@ -84,7 +84,9 @@ func (p *Policy) Note(req *Request, name, value []byte) {
 	case ":method":
 		req.Method = usually(value, http.MethodGet, http.MethodPost)
 	case ":path":
-		req.Path = string(value)
+		if req.Path = string(value); len(p.queryNames) > 0 {
+			p.noteQuery(req)
+		}
 	case ":authority":
 		if p.Reads.Host {
 			req.Host = string(value)

@@ -116,8 +116,8 @@ func (p *Policy) hiddenBy(rule *Rule, budget *int) *Rule {
 	m := &rule.match
 	sample := target{Request: &Request{Route: string(firstOf(m.Route))}, host: firstOf(m.Host)}
 	sample.path = cmp.Or(firstOf(m.Path).normal, firstOf(m.Prefix).normal, firstOf(m.Regex).directory()+"/"+firstOf(m.Regex).segment())
-	for _, h := range m.headers {
-		sample.headers = append(sample.headers, field{h.name, string(firstOf(h.values))})
+	for _, f := range m.fields {
+		sample.headers = append(sample.headers, field{f.name, firstOf(f.values).example()})
 	}
 	if first := p.index.first(&sample, func(r *Rule) bool {
 		*budget--

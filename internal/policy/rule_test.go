@@ -1,15 +1,18 @@
 package policy
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/genproto/googleapis/rpc/code"
 
 	"plimsoll/internal/ledger"
 )
@@ -71,8 +74,9 @@ var conditions = [][]string{
 	{"prefix: /a", "prefix: [/a/b/, /c]", "prefix: /"},
 	{"regex: '/a/.*'", "regex: ['.*b', '^/c']", "regex: '(?i)/A/b'", "regex: '/a|/c'", "regex: '/.*/b/.*'", "regex: ['/[ab]/c/?.*', '.*/a/']"},
 	{"method: get", "method: [GET, POST]"},
-	{"host: A.example", "host: [a.example, b.example]"},
-	{"headers: {X-A: '1'}", "headers: {x-a: '*'}", "headers: {x-a: [1, 2], x-b: '*'}"},
+	{"host: A.example", "host: [a.example, b.example]", "host: '*.Example'", "host: ['*.b.example', c]"},
+	{"query: {q: 1}", "query: {q: '*'}", "query: {q: {prefix: 1}, r: '*'}"},
+	{"headers: {X-A: '1'}", "headers: {x-a: '*'}", "headers: {x-a: [1, 2], x-b: '*'}", "headers: {x-a: [{prefix: 1}, 2]}"},
 	{"route: r", "route: [r, s]"},
 	{"source: 10.0.0.0/8", "source: [10.1.0.0/16, 'spiffe://t/a/*']", "source: 'spiffe://t/*'"},
 }
@@ -92,8 +96,8 @@ func TestIndexAgreesWithTryingEveryRule(t *testing.T) {
 		}
 		p := parse(t, text)
 		for range 100 {
-			req := request(p, ":path: "+pick("/", "/a", "/a/b", "/a/b/c", "/ab", "/c"), ":method: "+pick("GET", "POST", "PUT"),
-				":authority: "+pick("a.EXAMPLE:80", "b.example.", "c"), pick("x-a: 1", "x-a: 2", "x-a: 3", "x: 1"), pick("x-b: 1", "x: 1"))
+			req := request(p, ":path: "+pick("/", "/a", "/a/b", "/a/b/c", "/ab", "/c")+pick("", "?q=1", "?r&q=12", "?q=2&q=1"), ":method: "+pick("GET", "POST", "PUT"),
+				":authority: "+pick("a.EXAMPLE:80", "b.example.", "x.b.example", "c"), pick("x-a: 1", "x-a: 2", "x-a: 13", "x: 1"), pick("x-b: 1", "x: 1"))
 			p.NoteAttribute(req, []byte(RouteAttribute), []byte(pick("r", "s", "t")))
 			p.NoteAttribute(req, []byte(AddressAttribute), []byte(pick("10.1.0.1:1", "[::ffff:10.2.0.1]:1", "192.0.2.1:1")))
 			p.NoteAttribute(req, []byte(IdentityAttribute), []byte(pick("spiffe://t/a/b", "spiffe://t/b", "spiffe://tt/a")))
@@ -114,16 +118,21 @@ func TestIndexAgreesWithTryingEveryRule(t *testing.T) {
 func TestUnreachableRulesAreNamed(t *testing.T) {
 	for pair, hidden := range map[[2]string]bool{
 		{"", "path: /a"}: true,
-		{"prefix: /a", "path: /a/b, method: GET"}:  true,
-		{"prefix: /a", "prefix: /a/b"}:             true,
-		{"prefix: /a", "regex: '/a/[0-9]+'"}:       true,
-		{"regex: '/a/.*'", "path: /a/b"}:           true,
-		{"headers: {a: '*'}", "headers: {A: b}"}:   true,
-		{"source: 10.0.0.0/8", "source: 10.1.2.3"}: true,
-		{"prefix: /a", "prefix: /ab"}:              false,
-		{"prefix: /a/b", "prefix: /a"}:             false,
-		{"prefix: /a, method: GET", "path: /a"}:    false,
-		{"method: GET", "method: [GET, PUT]"}:      false,
+		{"prefix: /a", "path: /a/b, method: GET"}:                     true,
+		{"prefix: /a", "prefix: /a/b"}:                                true,
+		{"prefix: /a", "regex: '/a/[0-9]+'"}:                          true,
+		{"regex: '/a/.*'", "path: /a/b"}:                              true,
+		{"headers: {a: '*'}", "headers: {A: b}"}:                      true,
+		{"source: 10.0.0.0/8", "source: 10.1.2.3"}:                    true,
+		{"host: '*.a.b'", "host: ['*.c.a.b', d.a.b]"}:                 true,
+		{"query: {a: {prefix: b}}", "query: {a: [bc, {prefix: bd}]}"}: true,
+		{"host: '*.a.b'", "host: a.b"}:                                false,
+		{"query: {a: b}", "query: {a: {prefix: b}}"}:                  false,
+		{"query: {a: b}", "headers: {a: b}"}:                          false,
+		{"prefix: /a", "prefix: /ab"}:                                 false,
+		{"prefix: /a/b", "prefix: /a"}:                                false,
+		{"prefix: /a, method: GET", "path: /a"}:                       false,
+		{"method: GET", "method: [GET, PUT]"}:                         false,
 	} {
 		p := parse(t, fmt.Sprintf("rules:\n- {name: one, match: {%s}}\n- {name: two, match: {%s}}", pair[0], pair[1]))
 		if hidden {
@@ -132,6 +141,53 @@ func TestUnreachableRulesAreNamed(t *testing.T) {
 			assert.Empty(t, p.Warnings(), pair)
 		}
 	}
+}
+
+func TestWildcardHostsQueriesAndPrefixes(t *testing.T) {
+	for match, requests := range map[string]map[string]bool{
+		"host: '*.Shop.example'": {
+			":authority: a.shop.example": true, ":authority: A.b.SHOP.example.:443": true,
+			":authority: shop.example": false, ":authority: myshop.example": false, ":authority: a.shop.example.org": false,
+		},
+		"query: {format: csv file}": {
+			":path: /?format=csv+file": true, ":path: /a?x&f%6Frmat=csv%20file": true, ":path: /?format=%zz&format=csv+file": true,
+			":path: /?Format=csv+file": false, ":path: /format=csv+file": false, ":path: /?x=format=csv+file": false, "format: csv file": false,
+		},
+		"query: {debug: '*'}":                           {":path: /?debug": true, ":path: /?debug=": true, ":path: /?debugger=1": false},
+		"headers: {authorization: {prefix: 'Bearer '}}": {"authorization: Bearer a": true, "authorization: Bearers": false, "authorization: Basic Bearer a": false},
+	} {
+		p := parse(t, "rules: [{name: it, match: {"+match+"}}]")
+		assert.Empty(t, p.Warnings())
+		for line, want := range requests {
+			assert.Equal(t, want, p.Classify(request(p, line)).Rule.Name == "it", "%s for %s", match, line)
+		}
+	}
+}
+
+func TestValueThatLooksLikeAPatternIsWarnedOfAndNotShown(t *testing.T) {
+	for _, match := range []string{"headers: {a: 'secret*'}", "query: {a: '^secret'}", "headers: {a: {prefix: 'secret.+'}}", "route: '(secret|b)'"} {
+		warnings := parse(t, "rules: [{match: {"+match+"}}]").Warnings()
+		require.Len(t, warnings, 1, match)
+		assert.Contains(t, warnings[0], "looks like a pattern")
+		assert.NotContains(t, warnings[0], "secret")
+	}
+}
+
+func TestTenantIsWeighedByItsDigest(t *testing.T) {
+	p := parse(t, fmt.Sprintf("tenant:\n  header: k\n  weights:\n    sha256:%X: 3", sha256.Sum256([]byte("Bearer key"))))
+	assert.Equal(t, ledger.Tenant{Name: "Bearer key", Weight: 3}, p.Classify(request(p, "k: Bearer key")).Tenant)
+	assert.Zero(t, p.Classify(request(p, "k: Bearer other")).Tenant.Weight)
+	assert.False(t, p.MayHoldSecrets())
+}
+
+func TestPoolsModeAndReplyLieOverTheFiles(t *testing.T) {
+	p := parse(t, "{mode: shadow, reply: {status: 429, jitter: 2s}, pools: {a: {mode: enforce, queue: {wait: 5s}, reply: {format: json, jitter: 0s}}}}")
+	assert.False(t, p.Shadow)
+	assert.True(t, p.Pools[0].Shadow)
+	assert.False(t, p.Pools[1].Shadow)
+	assert.Equal(t, Reply{429, code.Code_UNAVAILABLE, time.Second, 2 * time.Second, false}, p.Pools[0].Reply)
+	assert.Equal(t, Reply{429, code.Code_UNAVAILABLE, 5 * time.Second, 0, true}, p.Pools[1].Reply)
+	assert.True(t, parse(t, "pools: {default: {mode: shadow}}").Shadow)
 }
 
 func TestOnlyTheTrustedRise(t *testing.T) {

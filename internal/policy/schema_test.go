@@ -34,6 +34,8 @@ func valueSchema(t reflect.Type) *jsonschema.Schema {
 	switch reflect.New(t).Interface().(type) {
 	case *mode:
 		return oneOfWords(modeWords...)
+	case *replyFormat:
+		return oneOfWords(formatWords...)
 	case *order:
 		return oneOfWords(orderWords...)
 	case *tenantOrigin:
@@ -60,6 +62,11 @@ func valueSchema(t reflect.Type) *jsonschema.Schema {
 		return &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Const: 0}, {Type: "string", Pattern: `^([0-9.]+ *(ns|us|µs|ms|s|m|h))+$`}}}
 	case *text:
 		return &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Type: "string"}, {Type: "number"}, {Type: "boolean"}}}
+	case *valueMatch:
+		exact := valueSchema(reflect.TypeFor[text]())
+		prefix := &jsonschema.Schema{Type: "object", Properties: jsonschema.NewProperties(), Required: []string{"prefix"}, AdditionalProperties: jsonschema.FalseSchema}
+		prefix.Properties.Set("prefix", exact)
+		return &jsonschema.Schema{AnyOf: append(slices.Clone(exact.AnyOf), prefix)}
 	case *urlPath:
 		return &jsonschema.Schema{Type: "string", Pattern: `^/[^?*]*$`}
 	case *storeURL, *pattern, *source, *method, *hostName:

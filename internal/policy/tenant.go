@@ -3,8 +3,10 @@ package policy
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"plimsoll/internal/body"
 	"plimsoll/internal/ledger"
@@ -15,26 +17,39 @@ type tenants struct {
 	field   string // the header or claim; empty for none
 	from    tenantOrigin
 	weights map[string]factor
-	reveal  bool
+	// byDigest has the weights of tenants that the policy names by their SHA-256.
+	byDigest map[[sha256.Size]byte]factor
+	reveal   bool
 }
 
 func (p *Policy) setTenants(r *reader, f tenantFile) {
 	r.atMostOne("tenant", "header", "claim", "from")
 	r.needOne("tenant", []string{"weights"}, "header", "claim", "from")
-	p.tenant = tenants{p.readHeader(f.Header) + p.readClaim(f.Claim), f.From, f.Weights, bool(f.Reveal)}
+	p.tenant = tenants{p.readHeader(f.Header) + p.readClaim(f.Claim), f.From, map[string]factor{}, map[[sha256.Size]byte]factor{}, bool(f.Reveal)}
+	for _, name := range slices.Sorted(maps.Keys(f.Weights)) {
+		p.tenant.addWeight(r, name, f.Weights[name])
+	}
 	switch f.From {
 	case fromAddress:
-		p.tenant.weights = map[string]factor{}
-		for name, weight := range f.Weights {
-			if address, err := netip.ParseAddr(name); err == nil {
-				name = tenantAt(address)
-			}
-			p.tenant.weights[name] = max(weight, p.tenant.weights[name])
-		}
 		p.Reads.Attributes |= Address
 	case fromIdentity:
 		p.Reads.Attributes |= Identity
 	}
+}
+
+func (t *tenants) addWeight(r *reader, name string, weight factor) {
+	if written, isDigest := strings.CutPrefix(strings.ToLower(name), "sha256:"); isDigest {
+		if digest, err := hex.DecodeString(strings.TrimSpace(written)); err == nil && len(digest) == sha256.Size {
+			t.byDigest[[sha256.Size]byte(digest)] = weight
+		} else {
+			r.failf("tenant.weights."+name, "write the 64 hexadecimal digits of a SHA-256 after sha256:, as `printf %%s NAME | sha256sum` gives them")
+		}
+		return
+	}
+	if address, err := netip.ParseAddr(name); err == nil && t.from == fromAddress {
+		name = tenantAt(address)
+	}
+	t.weights[name] = max(weight, t.weights[name])
 }
 
 // HasTenants reports whether the policy tells tenants apart.
@@ -47,7 +62,11 @@ func (t *tenants) of(req *Request) ledger.Tenant {
 	} else if t.from == fromAddress && req.Address.IsValid() {
 		name = tenantAt(req.Address)
 	}
-	return ledger.Tenant{Name: name, Weight: float64(t.weights[name]) / float64(body.Unscaled)}
+	weight := t.weights[name]
+	if weight == 0 && name != "" && len(t.byDigest) > 0 {
+		weight = t.byDigest[sha256.Sum256([]byte(name))]
+	}
+	return ledger.Tenant{Name: name, Weight: float64(weight) / float64(body.Unscaled)}
 }
 
 // tenantAt takes a whole IPv6 /64 for one tenant, since one host can use any address in it.
@@ -67,9 +86,9 @@ func (p *Policy) ShowTenant(name string) string {
 	return hex.EncodeToString(sum[:4])
 }
 
-// MayHoldSecrets reports that the policy's text names tenants that are not to be revealed, or header values.
+// MayHoldSecrets reports that the policy's text names tenants that are not to be revealed, or the values of headers or parameters.
 func (p *Policy) MayHoldSecrets() bool {
 	return len(p.tenant.weights) > 0 && !p.tenant.reveal || slices.ContainsFunc(p.rules, func(r *Rule) bool {
-		return slices.ContainsFunc(r.match.headers, func(h headerMatch) bool { return len(h.values) > 0 })
+		return slices.ContainsFunc(r.match.fields, func(f fieldMatch) bool { return len(f.values) > 0 })
 	})
 }

@@ -34,6 +34,14 @@ var modeWords = []string{"enforce", "shadow"}
 
 func (m *mode) UnmarshalText(t []byte) error { return choose(m, t, modeWords...) }
 
+type replyFormat uint8
+
+const jsonFormat replyFormat = 1
+
+var formatWords = []string{"text", "json"}
+
+func (f *replyFormat) UnmarshalText(t []byte) error { return choose(f, t, formatWords...) }
+
 type order uint8
 
 const adaptiveOrder order = 1

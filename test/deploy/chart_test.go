@@ -86,6 +86,7 @@ func TestChartIsInShadowModeUntilGivenLimits(t *testing.T) {
 		"pools: {default: {requests: 4}}":                 false,
 		"pools: {uploads: {bytes: 1GiB}}":                 false,
 		"pools: {default: {adaptive: {}}}":                false,
+		"pools: {a: {mode: shadow, requests: 4}}":         true,
 		"{mode: enforce}":                                 false,
 		"{mode: shadow, pools: {default: {requests: 4}}}": true,
 	} {

@@ -76,7 +76,7 @@ func TestEveryPolicyKeyIsDocumented(t *testing.T) {
 
 	spans := readPage(t, "docs/policy.md").spans()
 	// These have a table or a row of their own, whose keys are written without them.
-	parents := regexp.MustCompile(`^(pools\.(adaptive\.|thresholds\.)?|rules\.(match\.)?)`)
+	parents := regexp.MustCompile(`^(pools\.(adaptive\.|thresholds\.)?|rules\.(match\.(headers\.|query\.)?)?)`)
 	for _, key := range keys {
 		short := parents.ReplaceAllString(key, "")
 		assert.True(t, slices.ContainsFunc(spans, func(span string) bool { return strings.HasPrefix(span+".", short+".") }), key)

@@ -3,9 +3,17 @@
 {{- define "plimsoll.mode" -}}
 {{- $mode := "shadow" }}
 {{- range .Values.policy.pools }}
-  {{- if pick (. | default dict) "requests" "bytes" "adaptive" }}{{ $mode = "enforce" }}{{ end }}
+  {{- $pool := . | default dict }}
+  {{- if and (pick $pool "requests" "bytes" "adaptive") (not $pool.mode) }}{{ $mode = "enforce" }}{{ end }}
 {{- end }}
 {{- .Values.policy.mode | default $mode }}
+{{- end }}
+
+{{/* Not empty if any pool enforces. */}}
+{{- define "plimsoll.enforces" -}}
+{{- range merge (deepCopy (.Values.policy.pools | default dict)) (dict "default" dict) }}
+  {{- if ne ((. | default dict).mode | default (include "plimsoll.mode" $) | lower) "shadow" }}true{{ end }}
+{{- end }}
 {{- end }}
 
 {{/* true or false. Watching costs retries, so it waits for a limit on bytes, and for routes that can be made safe. */}}
@@ -25,7 +33,7 @@
 
 {{/* HTTP/2's connection window, for the values `top` and the stream window `stream`. Nothing in shadow mode. */}}
 {{- define "plimsoll.connectionWindow" -}}
-{{- if ne (include "plimsoll.mode" .top | lower) "shadow" }}
+{{- if include "plimsoll.enforces" .top }}
 {{- $watch := eq (include "plimsoll.watchBodies" .top) "true" }}
 {{- $waiters := 0 }}
 {{- range merge (deepCopy (.top.Values.policy.pools | default dict)) (dict "default" dict) }}

@@ -161,11 +161,14 @@ function notices(status) {
     notice(fleet.error ? "bad" : "calm", `Fleet share of ${name}:`,
       `${outOf("requests", { used: limit, limit: fleet.limit })} slots and ${outOf("bytes", { used: limit, limit: fleet.limit })}, among ${fleet.replicas} replicas.` +
       (fleet.error ? ` No lease for ${time(fleet.lease_age_seconds)}${fleet.fallback ? ", so this is the fallback" : ""}: ${fleet.error}` : "")));
+  const trying = status.pools.filter((pool) => pool.shadow).map((pool) => pool.name);
   return [
     status.draining && notice("warn", "Draining.", "The server is stopping."),
     status.policy.error && notice("bad", "The last reload failed, and the older policy is in force.", `\n${status.policy.error}`),
     ...status.problems.map((p) => notice("bad", `Misconfigured: ${p.name}.`, p.advice)),
     status.mode === "shadow" && notice("warn", "Shadow mode.", "Nothing is refused or delayed. Run extproc advise for limits, then enforce."),
+    status.mode !== "shadow" && trying.length > 0 &&
+      notice("warn", `Shadow mode in ${trying.length > 3 ? `${trying.length} pools` : trying.join(", ")}.`, "Nothing there is refused or delayed."),
     ...shares,
   ].filter(Boolean);
 }
@@ -186,14 +189,15 @@ function draw(status) {
   const troubled = [];
   for (const pool of status.pools) {
     if (!cards.has(pool.name)) cards.set(pool.name, newCard());
-    const card = cards.get(pool.name), state = stateOf(pool, shadow), body = card.lastChild;
-    if (state.shedding) troubled.push(pool.name);
+    const card = cards.get(pool.name), state = stateOf(pool, pool.shadow), body = card.lastChild;
+    // Beside pools that enforce, one in shadow mode is no trouble for the headline.
+    if (state.shedding && pool.shadow === shadow) troubled.push(pool.name);
     // Pools in trouble come first, and the first of them opens unless the reader has chosen.
     card.style.order = pool.sheds[0]?.age_seconds < 60 ? -1 : 0;
     if (!card.dataset.chosen && (status.pools.length <= 2 || troubled[0] === pool.name)) card.open = true;
     card.firstChild.replaceChildren(...summary(pool, state));
     const scrolled = [...body.querySelectorAll(".scroll")].map((box) => box.scrollLeft);
-    body.replaceChildren(...(card.open ? details(pool, shadow) : []));
+    body.replaceChildren(...(card.open ? details(pool, pool.shadow) : []));
     body.querySelectorAll(".scroll").forEach((box, i) => (box.scrollLeft = scrolled[i] ?? 0));
   }
   for (const [name, card] of cards) {
