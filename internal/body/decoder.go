@@ -31,8 +31,13 @@ type decoder struct {
 	resume, rest chan struct{}
 }
 
-// inputCost is the work of reading a byte, in bytes written. Input that decodes to nothing takes time too.
-const inputCost = 8
+// These are amounts of work, in bytes written.
+const (
+	// inputCost is for each byte read, since input that decodes to nothing takes time too.
+	inputCost = 8
+	// startCost is for each decoder, since a chunk may hold thousands of tiny messages.
+	startCost = 16 << 10
+)
 
 // feed decodes as much of piece as the work allows, and takes that from it. It returns how much of piece it took.
 func (d *decoder) feed(piece []byte, work *int64) (taken int) {
@@ -46,6 +51,7 @@ func (d *decoder) feed(piece []byte, work *int64) (taken int) {
 			return len(piece)
 		}
 		d.resume, d.rest = make(chan struct{}), make(chan struct{})
+		*work -= startCost
 		go d.run()
 	}
 	d.input, d.work = piece, *work

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/klauspost/compress/snappy"
@@ -162,6 +163,12 @@ func TestBombIsRefusedAfterDecodingLittleMoreThanTheCap(t *testing.T) {
 }
 
 func TestBodyThatCannotBeCountedWeighsTheCap(t *testing.T) {
+	longName := written(func(w io.Writer) io.WriteCloser {
+		z := gzip.NewWriter(w)
+		z.Name = strings.Repeat("a", 600)
+		return z
+	})
+	assert.EqualValues(t, 9999, decoding(Growing, Gzip, 9999).Add(inTwo(gzipped, longName)([]byte("ab")), true).Bytes)
 	hugeWindow := []byte("\x28\xb5\x2f\xfd\x00\xa0\x09\x00\x00a")
 	assert.EqualValues(t, 9999, decoding(Growing, Zstd, 9999).Add(hugeWindow, true).Bytes)
 	assert.EqualValues(t, 9999, decoding(Growing, Unknown, 9999).Add([]byte("a"), false).Bytes)
@@ -175,6 +182,14 @@ func TestBodyThatCannotBeCountedWeighsTheCap(t *testing.T) {
 	m.Hurry()
 	assert.EqualValues(t, 2<<20, m.Add(rest, false).Bytes)
 	assert.EqualValues(t, 100_000, m.addInTurns(wire, false, 1<<20).Bytes, "the next chunk is decoded again")
+}
+
+func TestManyTinyMessagesTakeManyTurns(t *testing.T) {
+	m := decoding(Messages, Deflate, 1000)
+	defer m.Close()
+	m.Ration(512 << 10)
+	assert.Less(t, m.Count(bytes.Repeat(compressedMessage([]byte{3, 0}), 10_000)), 7*100)
+	assert.True(t, m.Behind())
 }
 
 func TestCorruptBodyWeighsWhatWasSentOrDecoded(t *testing.T) {

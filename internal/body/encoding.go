@@ -92,12 +92,23 @@ func (e Encoding) measure(d *decoder, in *bufio.Reader) error {
 func measureGzip(d *decoder, in *bufio.Reader) error {
 	r := gzipReaders.Get().(*gzip.Reader)
 	defer gzipReaders.Put(r)
-	if err := r.Reset(in); err != nil {
-		return err
+	const magic = "\x1f\x8b"
+	for {
+		// The library refuses a header with a long name, which other decoders accept.
+		head, _ := in.Peek(len(magic)) // if it is short, Reset says so
+		isGzip := string(head) == magic
+		err := r.Reset(in)
+		if isGzip && errors.Is(err, gzip.ErrHeader) {
+			return errUncounted
+		} else if err != nil {
+			return err
+		}
+		r.Multistream(false)
+		d.ahead = flateAhead
+		if _, err := r.WriteTo(d); err != nil {
+			return err
+		}
 	}
-	d.ahead = flateAhead
-	_, err := r.WriteTo(d)
-	return err
 }
 
 // measureDeflate takes zlib's format, as HTTP says, or the bare stream that many senders mean by the name.
