@@ -114,7 +114,7 @@ func TestFollowsAServiceWithManyEvenRoutes(t *testing.T) {
 			c.Routes = append(c.Routes, mild(fmt.Sprintf("/%c", 'a'+i), sim.Level(200), 20*ms))
 		}
 		r := c.Run(pool)
-		assert.Less(t, meanLimit(r.Between(5*s, 10*s)), 3*8)
+		assert.Less(t, meanLimit(r.Between(5*s, 10*s)), 3.0*8)
 		assert.Greater(t, r.Between(15*s, 20*s).Goodput(), 0.88*32*50)
 	})
 }

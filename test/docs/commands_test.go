@@ -1,6 +1,7 @@
 package docs
 
 import (
+	"encoding/json"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -63,6 +64,8 @@ func (s *shell) follow(p page) {
 			for _, c := range b.commands() {
 				s.obey(c)
 			}
+		case "json":
+			assert.True(s.t, json.Valid([]byte(b.text)), "this is not JSON:\n%s", b.text)
 		case "yaml", "mermaid": // TestEveryPolicyIsValid has the first
 		default:
 			s.t.Errorf("this test does not know what to do with a block of %q:\n%s", b.language, b.text)
