@@ -62,9 +62,7 @@ func (s *Stats) Lacked(r Resource) { s.observed.lack(r, s.enforced) }
 
 // Admitted notes the load that e meets.
 func (s *Stats) Admitted(e *Entry, waited, now time.Duration) {
-	if s.counts.Admitted[e.Priority]++; e.Compressed {
-		s.counts.Compressed++
-	}
+	s.counts.Admitted[e.Priority]++
 	s.counts.Wait.observe(&TimeBounds, int64(waited))
 	s.observed.start(now)
 	e.ticket = s.meter.Start(&capacity.Request{Rule: e.Rule, Verb: e.Verb, Path: e.Path, Bytes: e.Bytes}, now)

@@ -62,9 +62,8 @@ func (s *Stream) RequestBody(last bool) (status Status) {
 	if s.stopped {
 		return s.keep()
 	}
-	if s.counted = 0; !s.count(Received) {
-		return s.stop()
-	}
+	s.counted = 0
+	s.count(Received)
 	now := s.now()
 	return s.act(s.exchange.Body(nil, last, now), now)
 }
