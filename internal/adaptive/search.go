@@ -3,7 +3,7 @@ package adaptive
 import (
 	"math"
 
-	"plimsoll/internal/capacity"
+	"plimsoll/internal/ledger/capacity"
 )
 
 // A search chooses each limit from a trial of the one before.

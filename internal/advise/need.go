@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	"plimsoll/internal/capacity"
+	"plimsoll/internal/ledger/capacity"
 	"plimsoll/internal/policy"
 )
 

@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"plimsoll/internal/capacity"
+	"plimsoll/internal/ledger/capacity"
 )
 
 // Book is a pool's accounts. Times are measured from any fixed moment. It is not

@@ -4,7 +4,7 @@ import (
 	"container/list"
 	"time"
 
-	"plimsoll/internal/capacity"
+	"plimsoll/internal/ledger/capacity"
 )
 
 // Request is what a caller asks a pool for.

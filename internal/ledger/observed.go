@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"plimsoll/internal/capacity"
+	"plimsoll/internal/ledger/capacity"
 )
 
 // Observed is what a pool has seen since its start, in a fixed space, for sizing it.

@@ -3,7 +3,7 @@ package ledger
 import (
 	"time"
 
-	"plimsoll/internal/capacity"
+	"plimsoll/internal/ledger/capacity"
 )
 
 // An Observer hears what a Book does, and has no say in it.

@@ -3,7 +3,7 @@ package ledger
 import (
 	"time"
 
-	"plimsoll/internal/capacity"
+	"plimsoll/internal/ledger/capacity"
 )
 
 // Progress is a step of an admitted request, as far as the caller can see it.

@@ -3,7 +3,7 @@ package ledger
 import (
 	"time"
 
-	"plimsoll/internal/capacity"
+	"plimsoll/internal/ledger/capacity"
 )
 
 // A Reading is what the adaptive limit needs to know of a pool.
