@@ -6,6 +6,7 @@
 // That keeps requests about a quarter slower than usual: it raises the limit when they are
 // quicker than that, and lowers it when they are slower. A slower service would look the same as
 // a queue, so now and then it dips under the knee to measure the usual times afresh.
+// Every few seconds a [review] raises a limit that cannot show that it is needed.
 // Once the limit has held nobody back for a while, it opens again.
 //
 // Parked requests, such as streams, get slots on top of the limit.
@@ -30,6 +31,7 @@ type Limiter struct {
 	// ceiling, if not 0, caps the slots of every priority while the limit is open.
 	ceiling float64
 	search  *search // nil while the limit is open
+	review  review
 
 	trial      uint32
 	trialBegan time.Duration
@@ -88,10 +90,8 @@ func (l *Limiter) Step(r *ledger.Reading, now time.Duration, at func(requests in
 	case now-l.pressedAt > reopenAfter:
 		l.search = nil
 		l.moveTo(l.most)
-	case !l.moving && now-l.trialBegan >= shortestTrial:
-		if next, decided := l.search.next(&r.Trial, l.target, l.target <= l.least); decided {
-			l.moveTo(next)
-		}
+	default:
+		l.whileSearching(r, now)
 	}
 	l.glide(r, now)
 	return l.settings(r.Parked, at(int64(math.Round(l.level))), &open)
@@ -110,11 +110,29 @@ func (l *Limiter) whileOpen(r *ledger.Reading, perLoad float64, now time.Duratio
 	case l.moving || !enough(&r.Trial):
 		return
 	}
-	l.search, l.ceiling, l.pressedAt = &search{usual: r.Usual}, 0, now
+	l.search, l.ceiling, l.pressedAt = &search{usual: r.Usual, afterStall: r.Stalled}, 0, now
+	l.review = newReview(&r.Reading, perLoad, now)
 	if r.Harmful && !r.Queueing {
 		l.search.rises = risesAfterStall
 	}
 	l.moveTo(limit)
+}
+
+func (l *Limiter) whileSearching(r *ledger.Reading, now time.Duration) {
+	switch l.review.judge(&r.Reading, l.target, now) {
+	case needless:
+		l.moveTo(riseIfNeedless * l.search.breakOff(l.target))
+	case unproven:
+		l.search.breakOff(l.target)
+		l.moveTo(l.review.calmLimit)
+	case stands:
+		if l.moving || now-l.trialBegan < shortestTrial {
+			return
+		}
+		if next, decided := l.search.next(&r.Trial, l.target, l.target <= l.least); decided {
+			l.moveTo(next)
+		}
+	}
 }
 
 // glide brings the level to the target, and then begins a trial.

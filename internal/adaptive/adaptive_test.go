@@ -291,3 +291,25 @@ func TestMixedPoolIsLimited(t *testing.T) {
 		assert.Greater(t, r.Route(0).Served(), 0.2, seed)
 	}
 }
+
+func TestTrafficThatGrewDuringAHangIsServedAfterIt(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(20) {
+		c := sim.Hang(seed)
+		c.Routes[0].Spread = sim.Exponential
+		c.Routes[0].Rate = func(at time.Duration) float64 { return 20 + sim.During(8*s, time.Hour, 280)(at) }
+		served := func(keys string) float64 {
+			return c.Run(sim.Pool(keys)).Between(c.Faults[0].To+10*s, c.Length).Served()
+		}
+		assert.Greater(t, served(sim.Adaptive), 0.98*served("requests: 1000"), seed)
+	}
+}
+
+// Each of these is a slow service, or one with widely varying times, so a search alone takes too long.
+func TestGeneratedServicesRecover(t *testing.T) {
+	t.Parallel()
+	for _, seed := range []uint64{1063, 1278, 1701, 5365, 6250, 6330, 7410, 2_000_449} {
+		g := sim.Generate(seed)
+		assert.GreaterOrEqual(t, g.Recovery(), 0.98, g)
+	}
+}

@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"math"
+	"time"
 
 	"plimsoll/internal/policy"
 )
@@ -66,4 +67,25 @@ func (c *Case) BestFixed() (best Score) {
 		}
 	}
 	return best
+}
+
+// Recovery compares the adaptive limit with none, on the clients that come from 10 s or five service times after
+// a fault, for as long again. It is NaN unless the service has room: its load is light, and it recovers with no such limit.
+func (g *Generated) Recovery() float64 {
+	if !g.Light || len(g.Faults) == 0 {
+		return math.NaN()
+	}
+	grace := max(10*time.Second, 5*g.Routes[0].Time)
+	from := g.Faults[0].To + grace
+	served := func(c Case, keys string) float64 {
+		c.Length = min(c.Length, from+2*grace)
+		return c.Start(Pool(keys)).Until(c.Length+time.Duration(c.Retries+1)*c.Deadline).SentBetween(from, from+grace).Served()
+	}
+	well, backstop := g.Case, fmt.Sprint("requests: ", Most)
+	well.Faults = nil
+	recovered := served(g.Case, backstop)
+	if recovered < 0.98*served(well, backstop) {
+		return math.NaN()
+	}
+	return served(g.Case, Adaptive) / recovered
 }

@@ -102,3 +102,9 @@ func (r Result) Limits() (lowest int64, mean float64, highest int64) {
 	}
 	return lowest, mean, highest
 }
+
+// SentBetween keeps the clients that began in a part of the run.
+func (r Result) SentBetween(from, to time.Duration) Result {
+	r.fates = slices.DeleteFunc(slices.Clone(r.fates), func(f fate) bool { return f.at < from || f.at >= to })
+	return r
+}

@@ -8,7 +8,6 @@ import (
 	"runtime"
 	"slices"
 	"text/tabwriter"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -23,6 +22,9 @@ type measure struct {
 	target, share float64 // a share of 0 is no target
 }
 
+// recovery is that measure's place.
+const recovery = 6
+
 var measures = []measure{
 	{"goodput, of the best fixed limit's", 0.9, 0.95},
 	{"goodput, of no limit's", 0.9, 1},
@@ -30,7 +32,7 @@ var measures = []measure{
 	{"work, of no limit's", 0.9, 0},
 	{"a limit told the workers: goodput, of the best fixed limit's", 0.9, 0},
 	{"a limit told the workers: goodput, of no limit's", 0.9, 0},
-	{"light load after a fault: served, of those with no adaptive limit", 0.98, 1},
+	recovery: {"light load after a fault: served, of those with no adaptive limit", 0.98, 1},
 	{"light load and no fault: served under the advice, of those in shadow mode", 0.98, 0},
 }
 
@@ -44,25 +46,18 @@ type judged struct {
 const toldHeadroom = 1.25
 
 func judge(g *sim.Generated) (judged, error) {
-	adaptive := g.Run(sim.Pool(sim.Adaptive))
-	ours, best, unlimited := adaptive.Score(), g.BestFixed(), g.Run(sim.Pool(sim.Unlimited)).Score()
+	if *onlyRecovery {
+		ratios := slices.Repeat([]float64{math.NaN()}, len(measures))
+		ratios[recovery] = g.Recovery()
+		return judged{g, ratios}, nil
+	}
+	ours, best, unlimited := g.Run(sim.Pool(sim.Adaptive)).Score(), g.BestFixed(), g.Run(sim.Pool(sim.Unlimited)).Score()
 	told := g.Run(sim.Pool(sim.Fixed(int(math.Ceil(toldHeadroom * float64(g.Service.AllWorkers())))))).Score()
 	advised, err := servedUnderAdvice(g)
 	return judged{g, []float64{
 		ours[0] / best[0], ours[0] / unlimited[0], ours[1] / best[1], ours[1] / unlimited[1],
-		told[0] / best[0], told[0] / unlimited[0], recovery(g, adaptive), advised,
+		told[0] / best[0], told[0] / unlimited[0], g.Recovery(), advised,
 	}}, err
-}
-
-// recovery looks at what follows a fault by 10 s or five service times, for as long again.
-func recovery(g *sim.Generated, adaptive sim.Result) float64 {
-	if !g.Light || len(g.Faults) == 0 {
-		return math.NaN()
-	}
-	grace := max(10*time.Second, 5*g.Routes[0].Time)
-	from := g.Faults[0].To + grace
-	backstop := g.Run(sim.Pool(fmt.Sprint("requests: ", sim.Most)))
-	return adaptive.Between(from, from+grace).Served() / backstop.Between(from, from+grace).Served()
 }
 
 func servedUnderAdvice(g *sim.Generated) (float64, error) {

@@ -18,7 +18,7 @@ type Meter struct {
 	atWork, parked int64
 	meanTime       time.Duration // of recent good requests that were not parked
 	answers        int           // that make up meanTime
-	pressed        uint64        // arrivals that have found no slot
+	arrivals       Arrivals
 	// These are the times of the latest event, admission and good end.
 	now, lastAdmission, lastAnswer time.Duration
 
@@ -62,9 +62,10 @@ func (m *Meter) open() *batch { return &m.batches[len(m.batches)-1] }
 // Arrive counts a request that asks for a slot.
 func (m *Meter) Arrive(lacksSlot bool) {
 	b := m.open()
+	m.arrivals.Arrived++
 	if b.arrived++; lacksSlot {
 		b.pressed++
-		m.pressed++
+		m.arrivals.Pressed++
 	}
 }
 
@@ -85,6 +86,7 @@ func (m *Meter) Start(r *Request, now time.Duration) Ticket {
 	t.kind, t.place = m.kinds.start(r, now)
 	m.open().start(t, now)
 	m.atWork, m.lastAdmission = m.atWork+1, now
+	m.arrivals.Admitted++
 	return t
 }
 

@@ -8,8 +8,7 @@ import (
 type Reading struct {
 	// Parked is the requests in flight that are left out of the load.
 	Parked int64
-	// Pressed counts the arrivals that have found no slot.
-	Pressed uint64
+	Arrivals
 	// Usual is the service with no queue, as far as is known. Knee is a rough estimate from it.
 	Usual Sample
 	Knee  float64
@@ -17,9 +16,14 @@ type Reading struct {
 	Ceiling float64
 	// Queueing is true once that cause is seen to be the load, and Harmful while that costs answers, or none come at all.
 	Queueing, Harmful bool
+	// Stalled is true if answers have all but stopped, with no sign of a queue.
+	Stalled bool
 	// Trial is the batches since StartTrial in which the limit held requests back.
 	Trial Sample
 }
+
+// Arrivals counts requests since the start. Those that found no slot are Pressed, and may be Admitted after a wait.
+type Arrivals struct{ Arrived, Pressed, Admitted uint64 }
 
 // Read brings the Meter up to date first.
 func (m *Meter) Read(now time.Duration) Reading {
@@ -30,7 +34,8 @@ func (m *Meter) Read(now time.Duration) Reading {
 	m.park()
 	m.preview()
 	w := &m.watch
-	return Reading{m.parked, m.pressed, w.usual, w.knee(), w.ceiling, w.queueing, w.harmful, m.trial}
+	stalled := w.harmful && !w.queueing && w.recent.Buried(&w.usual)
+	return Reading{m.parked, m.arrivals, w.usual, w.knee(), w.ceiling, w.queueing, w.harmful, stalled, m.trial}
 }
 
 // preview judges the batches that are mostly unfinished. What gets into a service that thrashes is slow

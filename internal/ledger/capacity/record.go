@@ -42,7 +42,7 @@ func (r *recorder) add(f finding, b *batch, parked int64) {
 	}
 	usual := cmp.Or(r.unqueued, &f.watch.usual)
 	r.Parked = max(r.Parked, parked)
-	if b.wasteful(usual) || f.sample.wasteful(usual) {
+	if b.Wasteful(usual) || f.sample.Wasteful(usual) {
 		r.Wasted = r.Wasted.max(b.peak)
 		return
 	}

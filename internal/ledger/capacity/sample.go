@@ -1,6 +1,9 @@
 package capacity
 
-import "math"
+import (
+	"math"
+	"time"
+)
 
 // A Sample is what the service did at one load.
 type Sample struct {
@@ -45,6 +48,11 @@ func (s *Sample) Count() float64 { return s.count }
 
 // Load is the mean number of requests at work as each of these began. It is 0 if there are none.
 func (s *Sample) Load() float64 { return s.loads / max(s.count, 1) }
+
+// MeanTime is the slot time that a good answer cost.
+func (s *Sample) MeanTime() time.Duration {
+	return time.Duration(s.slotSeconds / max(s.answers.count, 1) * float64(time.Second))
+}
 
 // requestsRemembered is about how many requests a running Sample stands for.
 const requestsRemembered = 200
@@ -122,14 +130,15 @@ func (s *Sample) Buried(usual *Sample) bool {
 		}
 	}
 	ratio, _ := s.answeredOf(usual)
-	return ratio < farFewer || known == 0 && s.Unanswered()
+	// Where other kinds are known to be answered, a run of new ones that are not says nothing of the service.
+	return ratio < farFewer || known == 0 && s.Unanswered() && (usual.count < fewestInBatch || usual.Unanswered())
 }
 
 // harmfulShare is of the usual good answers. Fewer than that show harm.
 const harmfulShare = 0.8
 
-// wasteful reports that clearly more of the requests failed or were abandoned than is usual for their kinds.
-func (s *Sample) wasteful(usual *Sample) bool {
+// Wasteful reports that clearly more of the requests failed or were abandoned than is usual for their kinds.
+func (s *Sample) Wasteful(usual *Sample) bool {
 	ratio, _ := s.answeredOf(usual)
 	return ratio < harmfulShare || s.Unanswered()
 }
@@ -150,7 +159,7 @@ const hiddenVariance = 0.25
 func (s *Sample) MixHasChanged(usual *Sample) bool {
 	variance := s.varianceWithinKinds()
 	loss, _ := s.likeForLike(usual)
-	return variance > 2*usual.varianceWithinKinds()+hiddenVariance && loss.Value < Sure*math.Sqrt(variance) && !s.wasteful(usual)
+	return variance > 2*usual.varianceWithinKinds()+hiddenVariance && loss.Value < Sure*math.Sqrt(variance) && !s.Wasteful(usual)
 }
 
 func (s *Sample) varianceWithinKinds() float64 {

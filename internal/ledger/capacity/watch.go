@@ -110,24 +110,26 @@ func (w *watch) slowerAtHigherLoad(s *Sample) bool {
 	if s.count < fewestInBatch || s.Load() < clearRise*w.usual.Load() {
 		return false
 	}
-	loss, alike := s.Loss(&w.usual)
-	return s.Unanswered() && s.Buried(&w.usual) || alike && loss.Least(Sure) >= math.Log(clearRise)
+	// Like for like must agree by itself, since a change of mix can make up the rest of a loss.
+	like, alike := s.likeForLike(&w.usual)
+	loss, _ := s.Loss(&w.usual)
+	return s.Unanswered() && s.Buried(&w.usual) || alike && loss.Least(Sure) >= math.Log(clearRise) && like.Least(Sure) > asQuick
 }
 
 // beginSpell does nothing if there is one already.
 func (w *watch) beginSpell(load float64) {
 	if w.ceiling == 0 {
-		w.ceiling, w.turnovers = roomAbove(load), 0
+		w.ceiling, w.turnovers = RoomAbove(load), 0
 	}
 }
 
-// roomAbove lets a load rise clearly, and by chance as well.
-func roomAbove(load float64) float64 { return clearRise*load + Sure*math.Sqrt(load) }
+// RoomAbove lets a load rise clearly, and by chance as well.
+func RoomAbove(load float64) float64 { return clearRise*load + Sure*math.Sqrt(load) }
 
 // followSpell tells a queue from a slower service, by whether requests go on slowing as the load rises.
 func (w *watch) followSpell(atWork float64) (further Loss, rise float64) {
 	r := &w.recent
-	wasteful := r.wasteful(&w.usual)
+	wasteful := r.Wasteful(&w.usual)
 	switch loss, alike := r.Loss(&w.slowed); {
 	case r.Buried(&w.usual):
 		w.harmful = true
@@ -137,12 +139,12 @@ func (w *watch) followSpell(atWork float64) (further Loss, rise float64) {
 	case !alike || r.Load() < sameLoad*w.slowed.Load():
 		w.slowed, w.queueing = *r, false
 	case r.MixHasChanged(&w.usual) || !wasteful && w.slowed.MixHasChanged(&w.usual):
-		w.slowed, w.ceiling = *r, max(w.ceiling, roomAbove(atWork))
+		w.slowed, w.ceiling = *r, max(w.ceiling, RoomAbove(atWork))
 	default:
 		// A queue would make the further loss equal to the rise, and a slower service would make it 0.
 		further, rise = loss, math.Log(r.Load()/w.slowed.Load())
 		if further.Value < rise/2 {
-			w.queueing, w.onlySlower, w.ceiling = false, true, max(w.ceiling, roomAbove(atWork))
+			w.queueing, w.onlySlower, w.ceiling = false, true, max(w.ceiling, RoomAbove(atWork))
 		} else if further.Least(1) > rise/2 {
 			w.queueing, w.onlySlower = true, false
 		}
