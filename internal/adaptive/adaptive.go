@@ -6,7 +6,7 @@
 // That keeps requests about a quarter slower than usual: it raises the limit when they are
 // quicker than that, and lowers it when they are slower. A slower service would look the same as
 // a queue, so now and then it dips under the knee to measure the usual times afresh.
-// Every few seconds a [review] raises a limit that cannot show that it is needed.
+// At first a [review] also raises a limit that cannot show that it is needed, in case the trouble has passed.
 // Once the limit has held nobody back for a while, it opens again.
 //
 // Parked requests, such as streams, get slots on top of the limit.
@@ -110,7 +110,7 @@ func (l *Limiter) whileOpen(r *ledger.Reading, perLoad float64, now time.Duratio
 	case l.moving || !enough(&r.Trial):
 		return
 	}
-	l.search, l.ceiling, l.pressedAt = &search{usual: r.Usual, afterStall: r.Stalled}, 0, now
+	l.search, l.ceiling, l.pressedAt = &search{usual: r.Usual}, 0, now
 	l.review = newReview(&r.Reading, perLoad, now)
 	if r.Harmful && !r.Queueing {
 		l.search.rises = risesAfterStall
@@ -119,16 +119,10 @@ func (l *Limiter) whileOpen(r *ledger.Reading, perLoad float64, now time.Duratio
 }
 
 func (l *Limiter) whileSearching(r *ledger.Reading, now time.Duration) {
-	switch l.review.judge(&r.Reading, l.target, now) {
-	case needless:
-		l.moveTo(riseIfNeedless * l.search.breakOff(l.target))
-	case unproven:
-		l.search.breakOff(l.target)
-		l.moveTo(l.review.calmLimit)
-	case stands:
-		if l.moving || now-l.trialBegan < shortestTrial {
-			return
-		}
+	if next, raised := l.review.next(&r.Reading, l.search.undipped(l.target), now); raised {
+		l.search.dipping = false
+		l.moveTo(next)
+	} else if !l.moving && now-l.trialBegan >= shortestTrial {
 		if next, decided := l.search.next(&r.Trial, l.target, l.target <= l.least); decided {
 			l.moveTo(next)
 		}

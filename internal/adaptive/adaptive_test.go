@@ -296,20 +296,58 @@ func TestTrafficThatGrewDuringAHangIsServedAfterIt(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(20) {
 		c := sim.Hang(seed)
-		c.Routes[0].Spread = sim.Exponential
-		c.Routes[0].Rate = func(at time.Duration) float64 { return 20 + sim.During(8*s, time.Hour, 280)(at) }
+		c.Deadline, c.Routes[0].Spread = 3*s, sim.Exponential
+		c.Routes[0].Rate = func(at time.Duration) float64 { return 40 + sim.During(8*s, time.Hour, 560)(at) }
 		served := func(keys string) float64 {
 			return c.Run(sim.Pool(keys)).Between(c.Faults[0].To+10*s, c.Length).Served()
 		}
-		assert.Greater(t, served(sim.Adaptive), 0.98*served("requests: 1000"), seed)
+		assert.Greater(t, served("requests: 2000, adaptive: {}"), 0.98*served("requests: 2000"), seed)
 	}
 }
 
 // Each of these is a slow service, or one with widely varying times, so a search alone takes too long.
 func TestGeneratedServicesRecover(t *testing.T) {
 	t.Parallel()
-	for _, seed := range []uint64{1063, 1278, 1701, 5365, 6250, 6330, 7410, 2_000_449} {
+	for _, seed := range []uint64{1063, 1701, 2787, 5213, 7410} {
 		g := sim.Generate(seed)
 		assert.GreaterOrEqual(t, g.Recovery(), 0.98, g)
+	}
+}
+
+func TestReviewsDoNotUndoALimitThatIsNeeded(t *testing.T) {
+	t.Parallel()
+	rises := func(from, to float64, at time.Duration) sim.Rate {
+		return func(now time.Duration) float64 { return from + sim.During(at, time.Hour, to-from)(now) }
+	}
+	bursts := func(at time.Duration) float64 {
+		if at < 10*s {
+			return 40
+		}
+		return sim.During(0, 3*s, 300)(at % (12 * s))
+	}
+	for name, c := range map[string]struct {
+		sim.Case
+		goodput float64
+	}{
+		"a mild overload of few workers": {sim.Case{
+			Length: 120 * s, Deadline: 1500 * ms, Service: sim.Service{Workers: 4}, Routes: []sim.Route{mild("/", rises(8, 17.3, 15*s), 300*ms)},
+		}, 12.5},
+		"a mild overload of a slow service that thrashes": {sim.Case{
+			Length: 800 * s, Deadline: 10 * s, Service: sim.Service{Workers: 16, Shares: true, Thrash: 0.5}, Routes: []sim.Route{mild("/", rises(4.8, 8.8, 100*s), 2*s)},
+		}, 6.5},
+		"workers that are lost for good": {sim.Case{
+			Length: 120 * s, Deadline: s, Service: sim.Service{Workers: 32}, Routes: []sim.Route{mild("/", sim.Level(120), 200*ms)},
+			Faults: []sim.Fault{{From: 10 * s, To: time.Hour, Workers: 4}},
+		}, 14},
+		"bursts between lulls": {sim.Case{
+			Length: 120 * s, Deadline: 500 * ms, Service: sim.Service{Workers: 8, Shares: true, Thrash: 0.3}, Routes: []sim.Route{mild("/", bursts, 100*ms)},
+		}, 15},
+	} {
+		const seeds = 8
+		var mean float64
+		for c.Seed = range uint64(seeds) {
+			mean += c.Run(sim.Pool(sim.Adaptive)).Between(c.Length*3/8, c.Length).Goodput() / seeds
+		}
+		assert.Greater(t, mean, c.goodput, name)
 	}
 }

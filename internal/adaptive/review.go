@@ -7,55 +7,89 @@ import (
 	"plimsoll/internal/ledger/capacity"
 )
 
-// A review asks by the clock whether a limit is still called for. A search goes by trials, and those
-// are slow to come when the limit holds few requests back, or lets few in.
+// A review takes the trouble that began a search for a passing fault, and every few seconds raises a limit
+// that cannot show that it is needed. The search alone would be too slow where requests are few or
+// their times vary widely. In a lasting overload these rises are mistakes, so they stop after a while.
 type review struct {
-	// calm is the service before the search began, and calmLimit has room for the load that it had then.
-	calm      capacity.Sample
-	calmLimit float64
+	// before is the usual as it stood when the search began.
+	before  capacity.Sample
+	perLoad float64
+	stalled bool
 
-	lastAt time.Duration
-	last   capacity.Arrivals
+	lastAt, endsAt time.Duration
+	last           capacity.Arrivals
+	hasRaised      bool
 }
 
-type verdict uint8
-
+// Reviews are 2 s apart, for 30 s. A slow service gets so many of its mean times instead.
 const (
-	stands verdict = iota
-	// needless is a limit that lets in as good as everything, so the service has room for its traffic.
-	needless
-	// unproven is a limit under calmLimit that has too few requests to go by, and no queue to show.
-	unproven
+	reviewEvery, reviewEveryTimes = 2 * time.Second, 1.5
+	reviewFor, reviewForTimes     = 30 * time.Second, 60
 )
 
 const (
-	// Reviews are this far apart: in time, or in usual times if that is longer.
-	shortestReview = 2 * time.Second
-	timesToReview  = 1.5
-	// fewShed is the largest share of the arrivals that is put down to chance, however few they are.
+	// Sheds count as chance up to the square root of the arrivals, and never above fewShed of them.
 	fewShed = 0.15
-	// riseIfNeedless multiplies a needless limit. It does not open at once, since the lull may be between two bursts.
-	riseIfNeedless = 1.5
+	// passingQueue is the most loss that a chance queue explains. It is the logarithm of 2.
+	passingQueue = 0.7
+	// smallRise and largeRise multiply the limit.
+	smallRise, largeRise = 1.5, 2.5
+	// pastRetries is a growth in arrivals that is more than clients' retries account for.
+	pastRetries = 4
+	// fewestLately requests are enough to have shown a deep queue.
+	fewestLately = 5
 )
 
 func newReview(r *capacity.Reading, perLoad float64, now time.Duration) review {
-	return review{r.Usual, perLoad * capacity.RoomAbove(r.Usual.Load()), now, r.Arrivals}
+	v := review{before: r.Usual, perLoad: perLoad, stalled: r.Stalled, lastAt: now, last: r.Arrivals}
+	v.endsAt = now + v.longerOf(reviewFor, reviewForTimes)
+	return v
 }
 
-// judge lets the limit stand between reviews, and whenever answers are being lost.
-func (v *review) judge(r *capacity.Reading, limit float64, now time.Duration) verdict {
-	if since := now - v.lastAt; since < shortestReview || since.Seconds() < timesToReview*v.calm.MeanTime().Seconds() {
-		return stands
+func (v *review) longerOf(least time.Duration, meanTimes float64) time.Duration {
+	return max(least, time.Duration(meanTimes*float64(v.before.MeanTime())))
+}
+
+// next returns a higher limit, if one is due.
+func (v *review) next(r *capacity.Reading, limit float64, now time.Duration) (_ float64, raised bool) {
+	since, last := now-v.lastAt, v.last
+	if now >= v.endsAt || since < v.longerOf(reviewEvery, reviewEveryTimes) {
+		return 0, false
 	}
-	arrived, admitted := float64(r.Arrived-v.last.Arrived), float64(r.Admitted-v.last.Admitted)
 	v.lastAt, v.last = now, r.Arrivals
-	loss, alike := r.Trial.Loss(&v.calm)
-	switch {
-	case r.Trial.Wasteful(&v.calm):
-	case arrived-admitted <= min(math.Sqrt(arrived), fewShed*arrived):
-		return needless
-	case limit < v.calmLimit && admitted < ampleSample && (!alike || loss.Least(capacity.Sure) < 0):
-		return unproven
+	if r.Lately.Wasteful(&v.before) {
+		if v.hasRaised {
+			v.endsAt = now // the rise may be what has cost answers
+		}
+		return 0, false
 	}
-	return stands
+	if r.Pressed == last.Pressed {
+		return 0, false // a lull says nothing of what the service can take
+	}
+	next := v.raise(&r.Lately, limit, float64(r.Arrived-last.Arrived), float64(r.Admitted-last.Admitted), since)
+	v.hasRaised = v.hasRaised || next > limit
+	return next, next > limit
+}
+
+func (v *review) raise(lately *capacity.Sample, limit, arrived, admitted float64, since time.Duration) float64 {
+	loss, alike := lately.Loss(&v.before)
+	// If next to nothing is shed, the service is keeping up with its traffic.
+	if arrived-admitted <= min(math.Sqrt(arrived), fewShed*arrived) {
+		if alike && loss.Least(1) >= passingQueue {
+			return limit
+		}
+		return smallRise * limit
+	}
+	if !alike || lately.Count() < fewestLately || loss.Least(capacity.Sure) >= aim {
+		return limit
+	}
+	// There is no sure queue, so the limit heads back to the load that was served before.
+	room := v.perLoad * capacity.RoomAbove(v.before.Load())
+	switch growth := arrived / since.Seconds() / v.before.Rate(); {
+	case v.stalled && growth > pastRetries:
+		room *= growth // a stall is no sign that the new traffic is too much
+	case admitted >= ampleSample:
+		return limit // the search has plenty to go by
+	}
+	return min(room, largeRise*limit)
 }

@@ -12,8 +12,6 @@ type search struct {
 	usual capacity.Sample
 	// rises is the trials in a row that showed no loss.
 	rises int
-	// afterStall is true for a search that a stall began, until it has met a loss.
-	afterStall bool
 	// dipped is the requests in all dips so far, and sinceDip those in the trials since the last.
 	dipped, sinceDip float64
 
@@ -113,14 +111,12 @@ func (s *search) inDoubt(trial *capacity.Sample, loss capacity.Loss) bool {
 func (s *search) adjust(trial *capacity.Sample, loss capacity.Loss, limit float64) (_ float64, decided bool) {
 	switch {
 	case loss.Least(capacity.Sure) > aim:
-		s.rises, s.afterStall = 0, false
+		s.rises = 0
 		return math.Exp(aim) * loss.Knee(limit), true
-	case s.afterStall && loss.Least(capacity.Sure) < slack:
-		// No knee has been seen, and the usual may have been quick by luck. So only a sure loss stops the climb.
 	case loss.Value > aim-slack || loss.Most(1) > aim-slack && trial.Count() < ampleSample:
 		return 0, false
 	case loss.Value > slack || loss.Most(1) > aim:
-		s.rises, s.afterStall = 0, false
+		s.rises = 0
 		return max(limit*math.Exp(aim-max(loss.Value, 0)), limit+1), true
 	}
 	// No loss says nothing of how far off the knee is, so each such trial in a row squares the step.
@@ -130,16 +126,14 @@ func (s *search) adjust(trial *capacity.Sample, loss capacity.Loss, limit float6
 }
 
 func (s *search) dip(trial *capacity.Sample, limit float64) float64 {
-	if s.dipping, s.before, s.beforeLimit = true, *trial, limit; !s.afterStall {
-		s.rises = 0
-	}
+	s.dipping, s.rises, s.before, s.beforeLimit = true, 0, *trial, limit
 	return limit / dipDepth
 }
 
-// breakOff ends any dip unjudged, and gives the limit that the search stands at.
-func (s *search) breakOff(limit float64) float64 {
+// undipped is the limit that the search stands at, leaving aside a dip.
+func (s *search) undipped(limit float64) float64 {
 	if s.dipping {
-		s.dipping, limit = false, s.beforeLimit
+		return s.beforeLimit
 	}
 	return limit
 }

@@ -26,6 +26,8 @@ type Meter struct {
 	record    recorder
 	trial     Sample
 	trialNext int // the number of the next batch for it
+	lately    Sample
+	latelyAt  time.Duration
 }
 
 // Use is what a pool holds.
@@ -126,8 +128,8 @@ func (m *Meter) End(t Ticket, outcome Outcome, since, now time.Duration) {
 }
 
 func (m *Meter) advance(now time.Duration) {
-	m.open().slotSeconds += float64(m.atWork) * (now - m.now).Seconds()
-	m.now = now
+	b, seconds := m.open(), (now - m.now).Seconds()
+	b.seconds, b.slotSeconds, m.now = b.seconds+seconds, b.slotSeconds+float64(m.atWork)*seconds, now
 }
 
 func (m *Meter) closeBatch() {
@@ -148,7 +150,9 @@ func (m *Meter) read(i int) {
 	if b.count == 0 {
 		return
 	}
-	m.record.add(m.watch.add(new(b.sample(m.now)), float64(m.atWork)), b, m.parked)
+	s := new(b.sample(m.now))
+	m.addLately(s)
+	m.record.add(m.watch.add(s, float64(m.atWork)), b, m.parked)
 }
 
 const (

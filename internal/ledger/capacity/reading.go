@@ -1,6 +1,7 @@
 package capacity
 
 import (
+	"math"
 	"time"
 )
 
@@ -16,10 +17,12 @@ type Reading struct {
 	Ceiling float64
 	// Queueing is true once that cause is seen to be the load, and Harmful while that costs answers, or none come at all.
 	Queueing, Harmful bool
-	// Stalled is true if answers have all but stopped, with no sign of a queue.
+	// Stalled is true if good answers have all but stopped, and no queue has been proved. A sudden deep queue looks the same.
 	Stalled bool
 	// Trial is the batches since StartTrial in which the limit held requests back.
 	Trial Sample
+	// Lately is all the batches of the last second or so, or of the last mean time if that is longer.
+	Lately Sample
 }
 
 // Arrivals counts requests since the start. Those that found no slot are Pressed, and may be Admitted after a wait.
@@ -33,9 +36,16 @@ func (m *Meter) Read(now time.Duration) Reading {
 	}
 	m.park()
 	m.preview()
+	m.addLately(&Sample{})
 	w := &m.watch
 	stalled := w.harmful && !w.queueing && w.recent.Buried(&w.usual)
-	return Reading{m.parked, m.arrivals, w.usual, w.knee(), w.ceiling, w.queueing, w.harmful, stalled, m.trial}
+	return Reading{m.parked, m.arrivals, w.usual, w.knee(), w.ceiling, w.queueing, w.harmful, stalled, m.trial, m.lately}
+}
+
+// addLately lets what is there fade with time.
+func (m *Meter) addLately(s *Sample) {
+	m.lately.merge(math.Exp(-(m.now-m.latelyAt).Seconds()/max(time.Second, m.meanTime).Seconds()), s)
+	m.latelyAt = m.now
 }
 
 // preview judges the batches that are mostly unfinished. What gets into a service that thrashes is slow

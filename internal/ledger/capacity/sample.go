@@ -13,8 +13,8 @@ type Sample struct {
 	kinds [mostKinds]kindTimes
 
 	// These are of the time that was spent at that load.
-	slotSeconds float64
-	answers     moments // the seconds taken by the requests that ended well in it
+	seconds, slotSeconds float64
+	answers              moments // the seconds taken by the requests that ended well in it
 }
 
 // kindTimes is how the requests of one kind ended.
@@ -49,6 +49,9 @@ func (s *Sample) Count() float64 { return s.count }
 // Load is the mean number of requests at work as each of these began. It is 0 if there are none.
 func (s *Sample) Load() float64 { return s.loads / max(s.count, 1) }
 
+// Rate is the requests admitted a second.
+func (s *Sample) Rate() float64 { return s.count / max(s.seconds, shortestBatch.Seconds()) }
+
 // MeanTime is the slot time that a good answer cost.
 func (s *Sample) MeanTime() time.Duration {
 	return time.Duration(s.slotSeconds / max(s.answers.count, 1) * float64(time.Second))
@@ -65,7 +68,7 @@ func (s *Sample) Absorb(t *Sample) {
 // merge adds t to the share of s that is kept.
 func (s *Sample) merge(kept float64, t *Sample) {
 	s.count, s.loads = kept*s.count+t.count, kept*s.loads+t.loads
-	s.slotSeconds = kept*s.slotSeconds + t.slotSeconds
+	s.seconds, s.slotSeconds = kept*s.seconds+t.seconds, kept*s.slotSeconds+t.slotSeconds
 	s.answers.merge(kept, t.answers)
 	for place := range s.kinds {
 		if k, from := &s.kinds[place], &t.kinds[place]; from.sent() > 0 && from.kind != k.kind {
