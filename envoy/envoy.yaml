@@ -105,6 +105,8 @@ static_resources:
                             - exact: grpc-status
                             - exact: te
                             - exact: x-envoy-original-url
+                            - exact: content-encoding
+                            - exact: grpc-encoding
                       # Lets Plimsoll ask for a response's headers, or to watch a body.
                       allow_mode_override: true
                       # Says why a request was shed, or would have been, for the access log.

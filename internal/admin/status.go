@@ -28,8 +28,10 @@ type policyStatus struct {
 }
 
 type poolStatus struct {
-	Name       string             `json:"name"`
-	Shadow     bool               `json:"shadow"`
+	Name   string `json:"name"`
+	Shadow bool   `json:"shadow"`
+	// Undecoded counts the compressed bodies that the pool has let in, if it weighs them as sent.
+	Undecoded  uint64             `json:"undecoded"`
 	Adaptive   bool               `json:"adaptive"`
 	Used       ledger.Amount      `json:"used"`
 	Abandoned  ledger.Amount      `json:"abandoned"`
@@ -110,6 +112,9 @@ func newPoolStatus(d *pools.Detail, p *policy.Policy) poolStatus {
 		Name: d.Policy.Name, Shadow: d.Settings.Shadow, Adaptive: d.Policy.AdaptiveMin > 0, Used: d.Used, Abandoned: d.Abandoned, Limit: d.Settings.Limit, Fleet: d.Fleet,
 		Queue:   queueStatus{d.Queued, d.Settings.QueueSize, d.Settings.QueueWait.Seconds()},
 		History: condense(d.History), Tenants: d.Tenants, Sheds: []shed{},
+	}
+	if !d.Policy.Decodes {
+		out.Undecoded = d.Compressed
 	}
 	for _, priority := range ledger.Priorities {
 		out.Thresholds = append(out.Thresholds, threshold{priority.String(), d.Policy.Thresholds[priority], d.Settings.Ceilings[priority], d.Policy.Reached[priority]})

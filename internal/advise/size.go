@@ -116,6 +116,9 @@ func (out *sizing) sizeBodies(pool *policy.Pool, all *Seen, heaviest int64) {
 	out.maxBody.evidence = "no body's size was seen"
 	if all.Largest > 0 {
 		out.maxBody.evidence = "the largest body was " + policy.Size(all.Largest).Rounded() + " as sent"
+		if pool.Decodes {
+			out.maxBody.evidence = "the largest body decoded to " + policy.Size(all.Largest).Rounded()
+		}
 	}
 	largest := roundDown(all.Largest * 5 / 4)
 	if all.Oversized > 0 && all.Largest > pool.MaxBody {

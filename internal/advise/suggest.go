@@ -35,6 +35,11 @@ func suggest(pool *policy.Pool, all *Seen) (suggestions []string) {
 			"In pool %s, up to %d requests at once stayed far longer than the rest, as streams or long polls do.\n"+
 				"Their paths do not tell them apart. If a header does, give them a pool of their own.", pool.Name, all.Parked))
 	}
+	if all.Compressed > 0 && !pool.Decodes {
+		suggestions = append(suggestions, fmt.Sprintf(
+			"Pool %s has seen %d compressed bodies, and weighs them as they are sent. If the service decodes them, it holds many times its bytes.\n"+
+				"Set weigh: decoded on the pool, and take advice again.", pool.Name, all.Compressed))
+	}
 	if !pool.ShedEarly && pool.QueueSize > 0 && (all.Knee > 0 || all.Shed > 0) {
 		suggestions = append(suggestions, fmt.Sprintf(
 			"Pool %s has been overloaded. With queue: {order: adaptive}, the requests that it serves in an overload would not have to wait for long first.", pool.Name))

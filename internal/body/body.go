@@ -1,11 +1,8 @@
 // Package body works out what a request's body needs reserved as it goes by. It
-// counts bytes and keeps none.
+// counts bytes, as they are sent or as they decode, and keeps none.
 package body
 
-import (
-	"encoding/binary"
-	"math"
-)
+import "math"
 
 // Kind is how a body is weighed.
 type Kind uint8
@@ -35,13 +32,15 @@ func (s Scale) Of(bytes int64) int64 {
 // Within is the most bytes whose scaled size is no more than limit.
 func (s Scale) Within(limit int64) int64 { return limit * 1000 / int64(s) }
 
-// Plan is how one body is weighed. Its sizes are of bytes as sent.
+// Plan is how one body is weighed. Its sizes are before Scale: of bytes as sent, or as decoded if it has an Encoding.
 type Plan struct {
 	Kind  Kind
 	Size  int64 // what to reserve at first
 	Cap   int64 // the most that a body, or one gRPC message, may be
 	Room  int64 // the most that the pool could ever hold of it
 	Scale Scale
+	// Encoding is only for the kinds from Growing on.
+	Encoding Encoding
 }
 
 // Watched reports whether the weight depends on seeing the body.
@@ -88,32 +87,72 @@ type Meter struct {
 
 	prefix    [prefixSize]byte // of the next gRPC message
 	prefixed  int              // how much of it has come
-	size, due int64            // of the message under way, and how much is still to come
+	size, due int64            // the weight of the message under way, and how much of it is still to come
+
+	decoder *decoder // of the body, or of the message under way; nil if that is weighed as sent
+	sent    int64    // the length of that message
+	// work is how much more decoding Count may do. With hurried, it does none until the chunk has been weighed.
+	work    int64
+	hurried bool
 }
 
 // A gRPC message begins with a flag and a 32-bit length.
 const prefixSize = 5
 
-// NewMeter starts with the plan's weight held, or its guess.
+// NewMeter starts with the plan's weight held, or its guess. If the plan has an Encoding, the Meter must be closed.
 func NewMeter(p Plan, guessed bool) Meter {
+	m := Meter{Plan: p, held: p.Size, work: math.MaxInt64}
 	if guessed {
-		return Meter{Plan: p, held: p.Cap}
+		m.held = p.Cap
 	}
-	return Meter{Plan: p, held: p.Size}
+	if p.Encoding != Identity && p.Kind == Growing {
+		m.startDecoder()
+	}
+	return m
 }
 
-// Count takes a piece of the next chunk. A chunk is what the proxy lets through at once.
-func (m *Meter) Count(piece []byte) {
-	switch {
-	case m.Kind < Messages:
-		m.total += int64(len(piece))
-	case len(piece) > 0:
-		if m.Kind == Messages && !m.begun {
+func (m *Meter) startDecoder() {
+	m.decoder = &decoder{encoding: m.Encoding, most: m.Cap}
+	if m.Encoding == Unknown || m.hurried {
+		m.decoder.uncounted, m.decoder.done = true, true
+	}
+}
+
+// Close stops any decoding.
+func (m *Meter) Close() {
+	if m.decoder != nil {
+		m.decoder.end()
+	}
+}
+
+// Ration bounds the decoding that Count does from now on, to about the work of writing so many bytes.
+func (m *Meter) Ration(work int64) { m.work = work }
+
+// Behind reports that the ration ran out. Count must then be given what it did not take, even if that is
+// nothing, after another Ration or a Hurry.
+func (m *Meter) Behind() bool { return m.decoder != nil && m.decoder.behind }
+
+// Hurry gives up decoding this chunk. The body, or each compressed message in the chunk, then weighs the cap.
+func (m *Meter) Hurry() {
+	m.hurried = true
+	m.Close()
+}
+
+// Count takes a piece of the next chunk, and returns how much of it. A chunk is what the proxy lets through at once.
+func (m *Meter) Count(piece []byte) (taken int) {
+	if m.Kind < Messages {
+		if taken = len(piece); m.decoder != nil {
+			taken = m.decoder.feed(piece, &m.work)
+		}
+		m.total += int64(taken)
+		return taken
+	}
+	if len(piece) > 0 && !m.begun {
+		if m.begun = true; m.Kind == Messages {
 			m.keep, m.total = m.size, m.size
 		}
-		m.begun = true
-		m.addMessages(piece)
 	}
+	return m.addMessages(piece)
 }
 
 // Weigh ends the chunk.
@@ -123,15 +162,20 @@ func (m *Meter) Weigh(last bool) Need {
 	switch m.Kind {
 	case None, Fixed, Declared:
 	case Undeclared, Growing:
+		if m.decoder != nil {
+			m.weighDecoded()
+			break
+		}
 		if m.largest = m.total; m.ended || m.total > m.held {
 			m.held = m.total
 		}
 	case GrowingMessages:
-		m.held, most = m.total, m.total
+		most = m.total - m.ahead()
+		m.held = max(most, min(m.total, m.Room))
 	case Messages:
 		// An empty chunk only ends the call, whose last message is held to the end.
 		if m.begun {
-			keep, m.held, most = m.keep, m.total, m.total-m.due
+			keep, m.held, most = m.keep, m.total, m.total-m.owed()
 			// Two large messages may meet in a chunk and together pass the whole pool.
 			// What has yet to be sent of the second is then reserved at the next chunk.
 			if m.largest <= m.Cap && most <= m.Room {
@@ -145,27 +189,16 @@ func (m *Meter) Weigh(last bool) Need {
 	} else if most > m.Room {
 		need.TooLarge, need.Limit = true, m.Room
 	}
-	m.begun, m.largest = false, 0
+	m.begun, m.largest, m.hurried = false, 0, false
 	return need
 }
 
-// addMessages adds to the total each message that begins in chunk.
-func (m *Meter) addMessages(chunk []byte) {
-	for len(chunk) > 0 {
-		if m.due > 0 {
-			n := min(m.due, int64(len(chunk)))
-			m.due, chunk = m.due-n, chunk[n:]
-		} else {
-			n := copy(m.prefix[m.prefixed:], chunk)
-			if m.prefixed, chunk = m.prefixed+n, chunk[n:]; m.prefixed == prefixSize {
-				m.size = int64(binary.BigEndian.Uint32(m.prefix[1:]))
-				m.prefixed, m.due, m.total, m.largest = 0, m.size, m.total+m.size, max(m.largest, m.size)
-			}
-		}
-		if m.due == 0 {
-			m.size = 0
-		}
+// weighDecoded never gives less than was sent, so that input which decodes to nothing is capped too.
+func (m *Meter) weighDecoded() {
+	if m.ended {
+		m.decoder.end()
 	}
+	m.largest, m.held = max(m.total, m.decoder.known()), max(m.total, m.decoder.weight(m.Room))
 }
 
 // Rest frees the complete messages of a gRPC stream that has gone quiet, and

@@ -174,7 +174,7 @@ func (j *judge) headers() {
 		j.add(costly, "Envoy does not forward "+names, "a request keeps its place in the queue past its own deadline", fix)
 	}
 	if names := dropped(hintHeaders); names != "" {
-		j.add(costly, "Envoy does not forward "+names, "a body may be watched for no need, a gRPC-Web refusal get the wrong code, or an answered request be taken for abandoned", fix)
+		j.add(costly, "Envoy does not forward "+names, "a body may be watched for no need, a gRPC-Web refusal get the wrong code, an answered request be taken for abandoned, or compression go unnoticed", fix)
 	}
 	if allowed == nil && !j.gateway {
 		j.add(costly, "headers that Plimsoll does not read are forwarded", "that costs time, and can show it cookies and credentials",

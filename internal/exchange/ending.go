@@ -120,5 +120,5 @@ func (x *Exchange) End(now time.Duration) {
 	} else if left := x.reservation.Abandon(now); left != nil {
 		x.gate.redirects.abandoned(leg{x.path, now, x.ledger(), left})
 	}
-	x.state = released
+	x.close()
 }

@@ -1,7 +1,7 @@
 // Package exchange owns a request from its headers to its end: classing, admission, waiting,
 // weighing the body, stalls, refusals, early release and abandonment.
 //
-// Events and a time go in, and a [Step] comes out. It never blocks, starts no goroutine and
+// Events and a time go in, and a [Step] comes out. It never waits and
 // knows no proxy's protocol, so every front end shares it. The times are those of [Gate.Pools].
 package exchange
 
@@ -98,6 +98,8 @@ func (x *Exchange) Headers(r *policy.Request, now time.Duration) Step {
 	if r.RedirectedFrom != "" {
 		x.gate.redirects.followed(r.ShownRedirect(), now)
 	}
+	compressed := r.Compressed()
+	r.Unwatched = compressed && x.front.Bodies() == Blind
 	class := x.view.Policy.Classify(r)
 	x.request = request{
 		pool: class.Pool, rule: class.Rule, priority: class.Priority, plan: class.Body, path: r.ShownPath(),
@@ -111,7 +113,7 @@ func (x *Exchange) Headers(r *policy.Request, now time.Duration) Step {
 	x.weighed = x.plan.Watched() && x.front.Bodies() != Blind
 	wish := ledger.Request{
 		Priority: x.priority, Tenant: class.Tenant, Bytes: x.plan.Weight(), Guess: x.plan.Guess(x.weighed), Oversized: x.plan.Oversized(),
-		Deadline: r.Deadline, Rule: x.rule.Name, Verb: r.Method, Path: x.path, Waker: x.front,
+		Deadline: r.Deadline, Rule: x.rule.Name, Verb: r.Method, Path: x.path, Waker: x.front, Compressed: compressed,
 	}
 	if x.weighed {
 		wish.MayGrowTo = x.plan.Scale.Of(x.plan.Cap)
@@ -178,7 +180,13 @@ func (x *Exchange) Release(now time.Duration) {
 	if x.Holds() {
 		x.reservation.Release(now)
 	}
-	x.state = released
+	x.close()
+}
+
+func (x *Exchange) close() {
+	if x.state = released; x.upload != nil {
+		x.upload.Close()
+	}
 }
 
 // Holds reports whether the request has room, or a place in the queue.

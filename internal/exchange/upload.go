@@ -56,18 +56,37 @@ func (x *Exchange) evicts() bool { return x.pool.MinUploadRate > 0 && !x.pool.Sh
 
 func (x *Exchange) mayStall() bool { return x.evicts() && x.upload.Arriving() }
 
-// FirstChunkMayWait reports that bytes were short when the request was admitted, and that its client
-// will send its body unprompted. It is for a front end that can pause that chunk only along with the headers.
+// FirstChunkMayWait reports that bytes were short when the request was admitted, or that the chunk may take long to decode,
+// and that its client will send it unprompted. It is for a front end that can pause that chunk only along with the headers.
 func (x *Exchange) FirstChunkMayWait() bool {
-	return x.wants.Body && !x.asksFirst && x.reservation.BytesShort()
+	return x.wants.Body && !x.asksFirst && (x.reservation.BytesShort() || x.plan.Encoding.Slow())
 }
 
-// Count takes a piece of a chunk that is too large to give to Body at once. It must not be called during a Hold.
-func (x *Exchange) Count(piece []byte) {
-	if u := x.upload; u != nil {
-		u.Count(piece)
-		u.progress += int64(len(piece))
+// Count takes a piece of a chunk that is too large to give to Body at once. It takes less than
+// the whole only under a Ration. It must not be called during a Hold.
+func (x *Exchange) Count(piece []byte) (taken int) {
+	u := x.upload
+	if u == nil || !x.state.admitted() {
+		return len(piece)
 	}
+	taken = u.Count(piece)
+	u.progress += int64(taken)
+	return taken
+}
+
+// Decoding is for a front end that must not spend long over one chunk. It is nil unless the body may be slow to decode.
+func (x *Exchange) Decoding() Decoding {
+	if x.upload == nil || !x.plan.Encoding.Slow() || !x.state.admitted() {
+		return nil
+	}
+	return x.upload
+}
+
+// Decoding is the part of a [body.Meter] that bounds its work.
+type Decoding interface {
+	Ration(work int64)
+	Behind() bool
+	Hurry()
 }
 
 // Body takes a chunk, or its last piece, before the service gets any of it. It must not be called during a Hold.

@@ -16,6 +16,8 @@ type Request struct {
 	Guess int64
 	// MayGrowTo is the most that its first growth can ask for.
 	MayGrowTo int64
+	// Compressed is only counted.
+	Compressed bool
 	// Oversized marks a request that can never fit. Only shadow mode admits it.
 	Oversized bool
 	// Deadline, if not 0, is how long from its arrival the request may wait to be let

@@ -62,7 +62,9 @@ func (s *Stats) Lacked(r Resource) { s.observed.lack(r, s.enforced) }
 
 // Admitted notes the load that e meets.
 func (s *Stats) Admitted(e *Entry, waited, now time.Duration) {
-	s.counts.Admitted[e.Priority]++
+	if s.counts.Admitted[e.Priority]++; e.Compressed {
+		s.counts.Compressed++
+	}
 	s.counts.Wait.observe(&TimeBounds, int64(waited))
 	s.observed.start(now)
 	e.ticket = s.meter.Start(&capacity.Request{Rule: e.Rule, Verb: e.Verb, Path: e.Path, Bytes: e.Bytes}, now)

@@ -70,11 +70,38 @@ func (s *Stream) keep() Status {
 	return Stop
 }
 
-// count shows the exchange what it has not seen of a part of the body.
-func (s *Stream) count(part Part) {
+const (
+	// turnOfDecoding is in bytes. It keeps a worker for about a millisecond.
+	turnOfDecoding = 512 << 10
+	// turnsUnpaused is how many turns a chunk gets in a row, if it cannot be paused between them.
+	turnsUnpaused = 4
+)
+
+// count shows the exchange what it has not seen of a part of the body. It reports false if
+// there is more to decode, and has then asked for another turn, which the chunk must wait for.
+func (s *Stream) count(part Part) (whole bool) {
 	r := borrowReader(s)
 	defer r.giveBack()
+	decoding := s.exchange.Decoding()
+	if decoding == nil {
+		s.counted = r.countBody(part, s.counted)
+		return true
+	}
+	for range turnsUnpaused {
+		decoding.Ration(turnOfDecoding)
+		if s.counted = r.countBody(part, s.counted); !decoding.Behind() {
+			return true
+		}
+		if s.MayPause() {
+			s.backlog = true
+			s.schedule()
+			s.Wake()
+			return false
+		}
+	}
+	decoding.Hurry()
 	s.counted = r.countBody(part, s.counted)
+	return true
 }
 
 // afterWait weighs all that has come during the wait before it lets any of it go. Envoy
@@ -83,8 +110,9 @@ func (s *Stream) afterWait(step exchange.Step) {
 	envoy, now := s.envoy, s.now()
 	if step.Action == exchange.Continue && step.Wants.Body && s.backlog {
 		s.noteStep(step, now)
-		s.backlog = false
-		s.count(Buffered)
+		if s.backlog = false; !s.count(Buffered) {
+			return
+		}
 		step = s.exchange.Body(nil, s.ended, now)
 	}
 	if goesOn := step.Action == exchange.Continue || step.Action == exchange.Detach; goesOn && envoy.PauseForgotten() {

@@ -11,10 +11,11 @@ import (
 // A reader takes what Envoy lends to one hook. Streams borrow one, so that reading allocates
 // nothing and a request that is held keeps none of this.
 type reader struct {
-	stream      *Stream
-	request     policy.Request
-	response    exchange.Response
-	seen, total int // bytes of the body
+	stream   *Stream
+	request  policy.Request
+	response exchange.Response
+	// These are bytes of the body: those that the exchange has taken, and those that Envoy has shown in this call.
+	seen, total int
 
 	// These are made once, since a function that refers to the reader would be allocated at each use.
 	onRequestHeader, onResponseHeader func(name, value []byte)
@@ -26,7 +27,10 @@ var readers = sync.Pool{New: func() any {
 	r.onRequestHeader = func(name, value []byte) { r.stream.exchange.Policy().Note(&r.request, name, value) }
 	r.onResponseHeader = r.response.Note
 	r.onPiece = func(piece []byte) {
-		r.stream.exchange.Count(piece[min(max(r.seen-r.total, 0), len(piece)):])
+		// Once part of a piece has been left, so must all that follows it.
+		if r.seen >= r.total {
+			r.seen += r.stream.exchange.Count(piece[min(r.seen-r.total, len(piece)):])
+		}
 		r.total += len(piece)
 	}
 	return r
@@ -76,9 +80,9 @@ func (r *reader) readResponse(last bool) exchange.Response {
 	return r.response
 }
 
-// countBody passes over the first bytes, which have been seen, and returns the size of the whole part.
+// countBody passes over the first bytes, which have been seen, and returns how many have been seen now.
 func (r *reader) countBody(part Part, seen int) int {
 	r.seen, r.total = seen, 0
 	r.stream.envoy.Body(part, r.onPiece)
-	return r.total
+	return r.seen
 }

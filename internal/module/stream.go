@@ -62,8 +62,9 @@ func (s *Stream) RequestBody(last bool) (status Status) {
 	if s.stopped {
 		return s.keep()
 	}
-	s.counted = 0
-	s.count(Received)
+	if s.counted = 0; !s.count(Received) {
+		return s.stop()
+	}
 	now := s.now()
 	return s.act(s.exchange.Body(nil, last, now), now)
 }

@@ -56,5 +56,25 @@ func (rule *Rule) weigh(req *Request) body.Plan {
 	default:
 		plan.Kind = body.Undeclared
 	}
+	if rule.pool.Decodes && req.Compressed() && !req.Unwatched && plan.Kind >= body.Declared && !plan.Oversized() && !req.Tunnel() {
+		return rule.decoded(plan, req)
+	}
+	return plan
+}
+
+// decoded starts the body at no weight, so that it waits for its bytes in its turn once their number is known.
+func (rule *Rule) decoded(plan body.Plan, req *Request) body.Plan {
+	switch {
+	case req.encoding == body.Identity && req.Protocol() == HTTP:
+		return plan // it has no messages for the other header to apply to
+	case req.encoding == body.Identity && req.IsCall():
+		if plan.Kind, plan.Size, plan.Encoding = body.Messages, 0, req.messageEncoding; rule.body.grow {
+			plan.Kind = body.GrowingMessages
+		}
+	case req.encoding == body.Unknown || req.messageEncoding != body.Identity && req.Protocol() != HTTP:
+		plan.Kind, plan.Size, plan.Encoding = body.Growing, plan.Cap, body.Unknown
+	default:
+		plan.Kind, plan.Size, plan.Encoding = body.Growing, 0, req.encoding
+	}
 	return plan
 }

@@ -55,6 +55,9 @@ func (p *Policy) Warnings() (warnings []string) {
 		if len(shares) == 0 {
 			warnings = append(warnings, fmt.Sprintf("pool %s: no rule sends anything to it", pool.Name))
 		}
+		if pool.Decodes && !p.WatchBodies {
+			warnings = append(warnings, fmt.Sprintf("pool %s: the server weighs bodies as they are sent while watch_bodies is false", pool.Name))
+		}
 		if pool.Shared && (pool.QueueSize == 0 || pool.QueueWait == 0) {
 			warnings = append(warnings, fmt.Sprintf("pool %s: with no queue, a request that does not fit this replica's share is shed before more can be leased", pool.Name))
 		}
@@ -126,6 +129,9 @@ func (p *Policy) Describe(w io.Writer) error {
 			if size := rule.largestBody(); size < pool.MaxBody {
 				fmt.Fprintf(&text, "  rule %s takes bodies up to %s, which at its scale fill the pool\n", rule.Name, pool.describeCap(size))
 			}
+		}
+		if pool.Decodes {
+			fmt.Fprintln(&text, "  compressed bodies weigh what they decode to")
 		}
 		if pool.Shadow && !p.Shadow {
 			fmt.Fprintln(&text, "  shadow mode: it refuses and delays nothing")

@@ -11,6 +11,7 @@ import (
 
 // Explain prints what the policy makes of a request, and why.
 func (p *Policy) Explain(w io.Writer, req *Request) error {
+	req.Unwatched = !p.WatchBodies
 	c, t := p.Classify(req), newTarget(req)
 	var text string
 	row := func(name, format string, args ...any) {
@@ -70,6 +71,12 @@ func explainWeight(plan body.Plan, watched bool) string {
 		body.Messages:        fmt.Sprintf("then the gRPC messages under way, each up to %v", Size(plan.Cap)),
 		body.GrowingMessages: fmt.Sprintf("then all its gRPC messages, each up to %v", Size(plan.Cap)),
 	}[plan.Kind]
+	switch {
+	case plan.Encoding == body.Unknown && plan.Kind == body.Growing:
+		why = "max_body, since its encoding is not one that can be counted"
+	case plan.Encoding != body.Identity:
+		why += fmt.Sprintf(" once decoded from %v", plan.Encoding)
+	}
 	if guess := plan.Guess(watched); !watched && guess > 0 {
 		return fmt.Sprintf("%v while bytes are plentiful, or else nothing (a guess, with no cap, since watch_bodies is false)", Size(guess))
 	} else if !watched && plan.Watched() {

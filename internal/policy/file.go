@@ -49,6 +49,7 @@ type poolFile struct {
 	Requests      count              `yaml:"requests" jsonschema_description:"The most requests in flight."`
 	Bytes         Size               `yaml:"bytes" jsonschema_description:"The most bytes of request bodies in flight."`
 	MaxBody       Size               `yaml:"max_body" jsonschema_description:"The largest body, or gRPC message."`
+	Weigh         weighing           `yaml:"weigh" jsonschema_description:"decoded weighs a compressed body as what it becomes. max_body and scale then apply to that."`
 	Thresholds    map[string]percent `yaml:"thresholds" jsonschema_description:"The use, in percent, at which each priority is no longer admitted."`
 	Queue         queueFile          `yaml:"queue" jsonschema_description:"What happens to a request that does not fit at once."`
 	TenantMax     percent            `yaml:"tenant_max" jsonschema_description:"The most of this pool that one tenant may hold, in percent."`

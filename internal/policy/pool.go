@@ -17,10 +17,12 @@ const MaxPools = 2000
 
 // Pool is one pool's part of the policy.
 type Pool struct {
-	Name       string
-	Index      int // in Policy.Pools
-	Limit      ledger.Amount
-	MaxBody    int64
+	Name    string
+	Index   int // in Policy.Pools
+	Limit   ledger.Amount
+	MaxBody int64
+	// Decodes is true if compressed bodies weigh what they decode to.
+	Decodes    bool
 	Thresholds ledger.Thresholds
 	QueueSize  int
 	QueueWait  time.Duration
@@ -117,6 +119,7 @@ func (p *Policy) addPool(r *reader, name string, f poolFile, reply replyFile) {
 		Name:          name,
 		Limit:         ledger.Amount{Requests: int64(f.Requests), Bytes: int64(f.Bytes)},
 		MaxBody:       int64(min(f.MaxBody, f.Bytes)),
+		Decodes:       f.Weigh == asDecoded,
 		QueueSize:     int(f.Queue.Size),
 		QueueWait:     time.Duration(f.Queue.Wait),
 		ShedEarly:     f.Queue.Order == adaptiveOrder || r.has(at+".adaptive") && !r.has(at+".queue.order"),
@@ -139,6 +142,11 @@ func (p *Policy) addPool(r *reader, name string, f poolFile, reply replyFile) {
 		pool.AdaptiveMin = int64(min(f.Adaptive.Min, f.Requests))
 		if f.Adaptive.Min == 0 || f.Adaptive.Min > f.Requests && r.has(at+".adaptive.min") {
 			r.failf(at+".adaptive.min", "must be from 1 to the pool's %d requests", f.Requests)
+		}
+	}
+	if pool.Decodes {
+		for _, name := range encodingHeaders {
+			p.readHeader(name)
 		}
 	}
 	p.Pools = append(p.Pools, pool)

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"plimsoll/internal/body"
 )
 
 // Request is what a policy needs to know of a request.
@@ -22,6 +24,8 @@ type Request struct {
 	RedirectedFrom string
 	// HasBody is false when the headers end the request.
 	HasBody bool
+	// Unwatched is true if its body cannot be seen, and so cannot be decoded.
+	Unwatched bool
 
 	Address         netip.Addr
 	Identity, Route string
@@ -29,7 +33,9 @@ type Request struct {
 	Sent Attribute
 
 	readsTrailers bool
-	headers       []field // the others that the policy reads, and its claims and parameters
+	// encoding is of the whole body, and messageEncoding of a call's messages.
+	encoding, messageEncoding body.Encoding
+	headers                   []field // the others that the policy reads, and its claims and parameters
 }
 
 type field struct{ name, value string }
@@ -95,6 +101,10 @@ func (p *Policy) Note(req *Request, name, value []byte) {
 		req.ContentLength = string(value)
 	case "content-type":
 		req.ContentType = usually(value, "application/grpc", "application/json")
+	case "content-encoding":
+		req.encoding = req.encoding.Then(value)
+	case "grpc-encoding", "connect-content-encoding":
+		req.messageEncoding = req.messageEncoding.Then(value)
 	case "te":
 		req.readsTrailers = true // Envoy lets no other value by
 	case "expect":
@@ -120,6 +130,14 @@ func (p *Policy) Note(req *Request, name, value []byte) {
 			req.headers = append(req.headers, field{known, string(value)})
 		}
 	}
+}
+
+// encodingHeaders are needed by a pool that weighs what is decoded.
+var encodingHeaders = []headerName{"content-encoding", "grpc-encoding", "connect-content-encoding"}
+
+// Compressed reports a body that is, or whose messages may be.
+func (r *Request) Compressed() bool {
+	return r.HasBody && (r.encoding != body.Identity || r.messageEncoding != body.Identity)
 }
 
 // usually is string(value), with no allocation for the two usual values.

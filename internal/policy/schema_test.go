@@ -36,6 +36,8 @@ func valueSchema(t reflect.Type) *jsonschema.Schema {
 		return oneOfWords(modeWords...)
 	case *replyFormat:
 		return oneOfWords(formatWords...)
+	case *weighing:
+		return oneOfWords(weighingWords...)
 	case *order:
 		return oneOfWords(orderWords...)
 	case *tenantOrigin:

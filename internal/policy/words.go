@@ -42,6 +42,14 @@ var formatWords = []string{"text", "json"}
 
 func (f *replyFormat) UnmarshalText(t []byte) error { return choose(f, t, formatWords...) }
 
+type weighing uint8
+
+const asDecoded weighing = 1
+
+var weighingWords = []string{"sent", "decoded"}
+
+func (w *weighing) UnmarshalText(t []byte) error { return choose(w, t, weighingWords...) }
+
 type order uint8
 
 const adaptiveOrder order = 1

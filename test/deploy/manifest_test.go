@@ -170,6 +170,7 @@ func policies(t *testing.T) map[string]string {
 		"one pool enforces": "{mode: shadow, pools: {a: {mode: enforce}}}",
 		"one pool tries":    "pools: {a: {mode: shadow, requests: 4}}",
 		"query":             "rules: [{match: {host: '*.a.test', query: {q: a}, headers: {x-a: {prefix: b}}}, priority: low}]",
+		"decoded":           "{tenant: {header: x-t}, pools: {a: {weigh: decoded}}, rules: [{match: {headers: {x-a: b}}, pool: a}]}",
 		"most wait":         "pools: {default: {queue: {wait: 0.5h}}}",
 	}
 	examples, err := filepath.Glob(root + "/examples/*.yaml")

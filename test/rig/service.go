@@ -28,6 +28,7 @@ const (
 	Reset   = "reset"   // break off the exchange instead of finishing it
 	Tunnel  = "tunnel"  // accept an upgrade or CONNECT, and echo its bytes
 	Decline = "decline" // answer 403
+	Decode  = "decode"  // count the body as what it decodes to
 )
 
 // What the Service sends.
@@ -131,7 +132,15 @@ func (s *Service) answer(w http.ResponseWriter, r *http.Request) {
 	}
 	// What follows the headers of a CONNECT is the tunnel, not a body.
 	if r.Body != http.NoBody && r.Method != http.MethodConnect {
-		if _, err := io.Copy(sink, r.Body); err != nil {
+		var body io.Reader = r.Body
+		var err error
+		if action == Decode {
+			body, err = Codecs[r.Header.Get("Content-Encoding")].Decompress(body)
+		}
+		if err == nil {
+			_, err = io.Copy(sink, body)
+		}
+		if err != nil {
 			panic(http.ErrAbortHandler)
 		}
 	}

@@ -25,7 +25,7 @@
   {{- if not (or $watch (has $written (list "false" "no" "off"))) }}{{ fail "set policy.watch_bodies to true or false" }}{{ end }}
 {{- else if eq .Values.proxy "istio" }}
   {{- range .Values.policy.pools }}
-    {{- if pick (. | default dict) "bytes" "max_body" }}{{ $watch = true }}{{ end }}
+    {{- if pick (. | default dict) "bytes" "max_body" "weigh" }}{{ $watch = true }}{{ end }}
   {{- end }}
 {{- end }}
 {{- $watch }}
@@ -67,6 +67,9 @@
 {{- define "plimsoll.reads" -}}
 {{- $policy := .Values.policy }}
 {{- $named := list ($policy.priority).header ($policy.tenant).header }}
+{{- range $policy.pools }}
+  {{- if eq ((. | default dict).weigh | toString | lower) "decoded" }}{{ $named = concat $named (list "content-encoding" "grpc-encoding" "connect-content-encoding") }}{{ end }}
+{{- end }}
 {{- $callers := toStrings ($policy.priority).trust }}
 {{- $kinds := list (($policy.tenant).from | toString | lower) }}
 {{- $rules := $policy.rules | default list }}
@@ -83,7 +86,7 @@
 {{- range compact $named }}
   {{- if ne (lower .) "host" }}{{ $headers = append $headers (lower .) }}{{ end }}
 {{- end }}
-{{- $headers = concat $headers (list "grpc-timeout" "connect-timeout-ms" "x-envoy-expected-rq-timeout-ms" "expect" "grpc-status" "te" "x-envoy-original-url") | uniq }}
+{{- $headers = concat $headers (list "grpc-timeout" "connect-timeout-ms" "x-envoy-expected-rq-timeout-ms" "expect" "grpc-status" "te" "x-envoy-original-url" "content-encoding" "grpc-encoding") | uniq }}
 
 {{- $attributes := list
   (ternary "source.address" "" (has "address" $kinds))
