@@ -133,6 +133,7 @@ func (m *Meter) Ration(work int64) { m.work = work }
 func (m *Meter) Behind() bool { return m.decoder != nil && m.decoder.behind }
 
 // Hurry gives up decoding this chunk. The body, or each compressed message in the chunk, then weighs the cap.
+// It is too large if the rest would pass the cap at the ratio seen so far.
 func (m *Meter) Hurry() {
 	m.hurried = true
 	m.Close()

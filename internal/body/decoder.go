@@ -22,10 +22,14 @@ type decoder struct {
 	ahead int64
 	// uncounted is true if the size cannot be found.
 	uncounted bool
+	// ratio, if not 0, is what it had made of each byte when it was cut short. The rest is taken to be alike.
+	ratio float64
 	// behind is true if it ran out of work before it ran out of input.
 	behind, done bool
 
 	input        []byte
+	buffer       *bufio.Reader
+	read         int64 // into the buffer
 	ended        bool
 	work         int64 // that is left in this turn
 	resume, rest chan struct{}
@@ -43,6 +47,7 @@ const (
 func (d *decoder) feed(piece []byte, work *int64) (taken int) {
 	switch {
 	case d.done || len(piece) == 0 && !d.behind:
+		d.size += int64(d.ratio * float64(len(piece)))
 		return len(piece)
 	case d.resume == nil:
 		if size, ok := snappyBlockSize(piece); ok && d.encoding == Snappy {
@@ -65,12 +70,19 @@ func (d *decoder) feed(piece []byte, work *int64) (taken int) {
 // end is for when there will be no more input. It must be called, or the goroutine would stay.
 func (d *decoder) end() {
 	if d.behind {
-		d.uncounted = true
+		d.cutShort()
 	}
 	if d.ended = true; d.resume != nil && !d.done {
 		d.takeTurn()
 	}
 	d.done, d.behind = true, false
+}
+
+// cutShort goes over to an estimate, so that a body that is on course to pass the cap is still refused.
+func (d *decoder) cutShort() {
+	waiting := int64(d.buffer.Buffered())
+	d.uncounted, d.ratio = true, float64(d.size)/float64(max(d.read-waiting, 1))
+	d.size += int64(d.ratio * float64(waiting))
 }
 
 func (d *decoder) takeTurn() {
@@ -96,10 +108,10 @@ func (d *decoder) run() {
 		close(d.rest)
 	}()
 	defer guard.Recover()
-	in := buffers.Get().(*bufio.Reader)
-	defer buffers.Put(in)
-	in.Reset(d)
-	err = d.encoding.measure(d, in)
+	d.buffer = buffers.Get().(*bufio.Reader)
+	defer buffers.Put(d.buffer)
+	d.buffer.Reset(d)
+	err = d.encoding.measure(d, d.buffer)
 }
 
 // Read is for the goroutine.
@@ -111,7 +123,7 @@ func (d *decoder) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	n := copy(p, d.input)
-	d.input, d.work = d.input[n:], d.work-inputCost*int64(n)
+	d.input, d.read, d.work = d.input[n:], d.read+int64(n), d.work-inputCost*int64(n)
 	return n, nil
 }
 

@@ -184,6 +184,27 @@ func TestBodyThatCannotBeCountedWeighsTheCap(t *testing.T) {
 	assert.EqualValues(t, 100_000, m.addInTurns(wire, false, 1<<20).Bytes, "the next chunk is decoded again")
 }
 
+func TestBodyThatIsCutShortIsJudgedByItsRatioSoFar(t *testing.T) {
+	const limit = 8 << 20
+	for _, name := range []string{"gzip", "zlib", "bare deflate", "zstd stream"} {
+		f := formats[name]
+		for _, plain := range [][]byte{make([]byte, 2*limit), text(rand.New(rand.NewPCG(1, 2)), 2*limit)} {
+			for size, tooLarge := range map[int]bool{limit / 2: false, 2 * limit: true} {
+				for kind, prefix := range map[Kind]int{Growing: 0, Messages: prefixSize} {
+					m, wire := decoding(kind, f.Encoding, limit), compressedMessage(f.encode(plain[:size]))[prefixSize-prefix:]
+					m.Ration(2 << 20)
+					rest := wire[m.Count(wire):]
+					require.True(t, m.Behind())
+					m.Hurry()
+					need := m.Add(rest, true)
+					assert.Equal(t, tooLarge, need.TooLarge, "%s, %d bytes", name, size)
+					assert.GreaterOrEqual(t, need.Bytes, int64(limit))
+				}
+			}
+		}
+	}
+}
+
 func TestManyTinyMessagesTakeManyTurns(t *testing.T) {
 	m := decoding(Messages, Deflate, 1000)
 	defer m.Close()
