@@ -1,35 +1,36 @@
 # yaml-language-server: $schema=../docs/policy.schema.json
 #
-# A package registry. Installs are many and small; publishes are few and large,
-# and the service holds each one in memory while it checks it.
+# An OCI registry, such as Distribution. It streams layers to storage, so a
+# layer of any size costs it only a buffer.
 #
 # Envoy must forward nothing beyond what envoy/envoy.yaml does.
 pools:
+  # Pulls, manifests and tags. A registry takes manifests of up to 4 MiB.
   default:
     requests: 400
     bytes: 64MiB
-    max_body: 1MiB
-  # A pool of their own, so that a burst of publishes cannot stop an install.
-  publish:
-    requests: 16
-    bytes: 1GiB
-    max_body: 200MiB
-    queue: {size: 32, wait: 5s}
+    max_body: 4MiB
+  # A pool of their own, so that a burst of pushes cannot stop a pull. A client
+  # sends about five layers at once, and fails the push if one is refused.
+  push:
+    requests: 32
+    queue: {size: 256, wait: 30s}
 rules:
-  # A probe that is shed gets a busy replica restarted.
-  - name: probes
-    match: {path: [/healthz, /readyz]}
+  # Clients and probes both ask this. A probe that is shed gets a busy replica restarted.
+  - name: probe
+    match: {path: /v2/, method: GET}
     exempt: true
-  # The service keeps the archive, and half as much again while it unpacks it.
-  - name: publish
-    match: {prefix: /packages, method: [PUT, POST]}
-    pool: publish
-    scale: 1.5
+  # A layer weighs its buffer and not its size, which is capped all the same.
+  - name: upload
+    match: {regex: '/v2/.+/blobs/uploads(/.*)?'}
+    pool: push
+    body: 1MiB
+    max_body: 10GiB
   # Once its headers are out, a download is a copy from storage at the client's pace.
   - name: download
-    match: {regex: '/packages/.+\.tgz', method: GET}
+    match: {regex: '/v2/.+/blobs/[^/]+', method: GET}
     release: response-headers
-  # Search stops at 30% of the pool, which leaves the rest to installs.
-  - name: search
-    match: {prefix: /search}
+  # A listing stops at 30% of the pool, which leaves the rest to pulls.
+  - name: catalog
+    match: {path: /v2/_catalog}
     priority: low

@@ -14,10 +14,24 @@ import (
 )
 
 type adviseCommand struct {
-	Admin  []string    `default:"127.0.0.1:9090" placeholder:"ADDR" help:"A replica's admin port. Give it once for each replica to size from."`
-	Memory policy.Size `placeholder:"SIZE" help:"The most that the pools' bytes may add up to."`
-	Policy string      `placeholder:"FILE" help:"The policy to start from, in place of the server's."`
+	Admin         []string    `default:"127.0.0.1:9090" placeholder:"ADDR" help:"A replica's admin port. Give it once for each replica to size from."`
+	Memory        policy.Size `placeholder:"SIZE" help:"The memory that the service has for bodies. The pools' bytes are cut to fit it."`
+	MemoryPerByte float64     `default:"1" placeholder:"N" help:"How much of that memory the service uses for each byte that a body weighs."`
+	Policy        string      `placeholder:"FILE" help:"The policy to start from, in place of the server's."`
 }
+
+// Validate is called by the parser.
+func (c *adviseCommand) Validate() error {
+	switch {
+	case !(c.MemoryPerByte >= 1 && c.MemoryPerByte <= mostMemoryPerByte):
+		return fmt.Errorf("--memory-per-byte must be from 1 to %d", mostMemoryPerByte)
+	case c.MemoryPerByte != 1 && c.Memory == 0:
+		return errors.New("--memory-per-byte needs --memory")
+	}
+	return nil
+}
+
+const mostMemoryPerByte = 10_000
 
 func (c *adviseCommand) Run(ctx context.Context) error {
 	replicas := make([]advise.Observation, len(c.Admin))
@@ -40,7 +54,7 @@ func (c *adviseCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	text, err := advise.Advise(current, replicas, c.Memory)
+	text, err := advise.Advise(current, replicas, advise.Memory{Size: c.Memory, PerByte: c.MemoryPerByte})
 	if err == nil {
 		_, err = os.Stdout.Write(text)
 	}

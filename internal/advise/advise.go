@@ -13,8 +13,8 @@ import (
 const thorough = 24 * time.Hour
 
 // Advise gives the current policy with its limits sized from what some replicas have seen, set to
-// enforce. If memory is not 0, the pools' bytes add up to no more than that.
-func Advise(current *policy.Policy, replicas []Observation, memory policy.Size) ([]byte, error) {
+// enforce. The pools' bytes are cut to fit the memory, unless that is the zero value.
+func Advise(current *policy.Policy, replicas []Observation, memory Memory) ([]byte, error) {
 	var requests uint64
 	var span time.Duration
 	var measured, unmeasured []*sized // the pools' bytes
@@ -38,8 +38,15 @@ func Advise(current *policy.Policy, replicas []Observation, memory policy.Size) 
 	if requests == 0 {
 		return nil, errors.New("the server has seen no traffic, so there is nothing to advise from; is Envoy sending it any?")
 	}
-	if memory > 0 {
-		fitMemory(int64(memory), measured, unmeasured)
+	if memory.Size > 0 {
+		memory.fit(measured, unmeasured)
+	}
+	for i, pool := range current.Pools {
+		if s := &sizings[i]; s.bytes.value < s.heaviest && memory.Size > 0 {
+			suggestions = append(suggestions, fmt.Sprintf(
+				"Pool %s has seen a body that weighs %s, which does not fit in --memory. Such bodies will get 413, and senders do not retry that.\n"+
+					"Give the service more memory, or have them send less at a time.", pool.Name, policy.Size(s.heaviest).Rounded()))
+		}
 	}
 	text, err := rewrite(current, sizings)
 	if err != nil {

@@ -23,7 +23,7 @@ func advised(t *testing.T, text string, memory policy.Size, seen ...pools) (*pol
 	}
 	current, err := policy.Parse("current", []byte(text))
 	require.NoError(t, err)
-	out, err := advise.Advise(current, replicas, memory)
+	out, err := advise.Advise(current, replicas, advise.Memory{Size: memory, PerByte: 1})
 	require.NoError(t, err)
 	p, err := policy.Parse("advised", out)
 	require.NoError(t, err)
@@ -81,8 +81,20 @@ func TestPoolWithoutBodiesTakesNoMemoryFromOneThatNeedsIt(t *testing.T) {
 	assert.LessOrEqual(t, p.Pools[0].Limit.Bytes+p.Pools[1].Limit.Bytes, int64(256<<20))
 }
 
+func TestMemoryForEachByteDividesTheBudget(t *testing.T) {
+	advice := func(memory policy.Size) string {
+		replicas := []advise.Observation{{Pools: pools{"default": peaked(ledger.Normal, 64, 128<<20)}}}
+		text, err := advise.Advise(policy.Default(), replicas, advise.Memory{Size: memory, PerByte: 20})
+		require.NoError(t, err)
+		return string(text)
+	}
+	assert.Regexp(t, `bytes: 10MiB .*at 20 bytes for each`, advice(200<<20))
+	assert.NotContains(t, advice(200<<20), "413")
+	assert.Contains(t, advice(20<<20), "a body that weighs 2.0MiB, which does not fit")
+}
+
 func TestNoTrafficIsAnError(t *testing.T) {
-	_, err := advise.Advise(policy.Default(), nil, 0)
+	_, err := advise.Advise(policy.Default(), nil, advise.Memory{})
 	require.ErrorContains(t, err, "no traffic")
 }
 

@@ -6,23 +6,34 @@ import (
 	"plimsoll/internal/policy"
 )
 
-// fitMemory cuts limits on bytes until they add up to no more than memory. Pools that
+// Memory is what the service has for bodies.
+type Memory struct {
+	Size policy.Size
+	// PerByte is how much of it the service uses for each byte that a body weighs.
+	PerByte float64
+}
+
+// fit cuts limits on bytes until together they need no more than the memory. Pools that
 // saw no bodies give way first, but keep a sixteenth between them for any that may come.
-func fitMemory(memory int64, measured, unmeasured []*sized) {
-	cut(unmeasured, max(memory-sum(measured), memory/16))
-	cut(measured, memory-sum(unmeasured))
+func (m Memory) fit(measured, unmeasured []*sized) {
+	bytes := int64(float64(m.Size) / m.PerByte)
+	m.cut(unmeasured, max(bytes-sum(measured), bytes/16))
+	m.cut(measured, bytes-sum(unmeasured))
 }
 
 // cut lowers the limits in proportion.
-func cut(limits []*sized, budget int64) {
-	total := sum(limits)
+func (m Memory) cut(limits []*sized, budget int64) {
+	total, why := sum(limits), "to fit --memory"
 	if total <= budget {
 		return
+	}
+	if m.PerByte != 1 {
+		why += fmt.Sprintf(", at %v bytes for each", m.PerByte)
 	}
 	for _, s := range limits {
 		*s = sized{
 			max(roundDown(int64(float64(s.value)*float64(budget)/float64(total))), 1),
-			fmt.Sprintf("cut from %v to fit --memory; %s", policy.Size(s.value), s.evidence),
+			fmt.Sprintf("cut from %v %s; %s", policy.Size(s.value), why, s.evidence),
 		}
 	}
 }

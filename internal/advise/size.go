@@ -19,6 +19,7 @@ type sized struct {
 type sizing struct {
 	requests, bytes, maxBody sized
 	queueSize                *sized // nil to leave it
+	heaviest                 int64  // of the bodies seen
 }
 
 const unseen = "no traffic was seen"
@@ -56,6 +57,7 @@ func size(pool *policy.Pool, replicas []Seen, heaviest int64) sizing {
 	} else if out.bytes = scale.limit(bytes); !slices.ContainsFunc(bytes, func(s share) bool { return s.fullAt == out.bytes.value }) {
 		out.bytes.value = roundDown(out.bytes.value)
 	}
+	out.heaviest = all.Heaviest
 	out.sizeBodies(pool, &all, heaviest)
 	return out
 }

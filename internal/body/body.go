@@ -7,11 +7,12 @@ import "math"
 // Kind is how a body is weighed.
 type Kind uint8
 
-// The kinds. Those from Undeclared on are watched.
+// The kinds. Those from Capped on are watched.
 const (
 	None            Kind = iota // no body, or a tunnel
 	Fixed                       // by a rule, whatever its size
 	Declared                    // by its Content-Length, which Envoy enforces
+	Capped                      // by a rule, and counted only to keep it under the cap
 	Undeclared                  // by a guess or by what has arrived, and at its end by its true size
 	Growing                     // by what has arrived
 	Messages                    // by the gRPC messages under way
@@ -41,13 +42,23 @@ type Plan struct {
 	Scale Scale
 	// Encoding is only for the kinds from Growing on.
 	Encoding Encoding
+	// Oversized is true if its declared length is past the cap.
+	Oversized bool
 }
 
 // Watched reports whether the weight depends on seeing the body.
-func (p Plan) Watched() bool { return p.Kind >= Undeclared }
+func (p Plan) Watched() bool { return p.Kind >= Capped }
 
-// Oversized reports a body that can never fit.
-func (p Plan) Oversized() bool { return p.Kind == Declared && p.Size > p.Cap }
+// ByRule reports a weight that does not depend on the body's size.
+func (p Plan) ByRule() bool { return p.Kind == Fixed || p.Kind == Capped }
+
+// Heaviest is the most that the body, or one gRPC message, can come to weigh.
+func (p Plan) Heaviest() int64 {
+	if p.ByRule() {
+		return p.Weight()
+	}
+	return p.Scale.Of(p.Cap)
+}
 
 // Weight is what to reserve at first.
 func (p Plan) Weight() int64 { return p.Scale.Of(p.Size) }
@@ -162,6 +173,9 @@ func (m *Meter) Weigh(last bool) Need {
 	m.ended = m.ended || last
 	switch m.Kind {
 	case None, Fixed, Declared:
+	case Capped:
+		// Its size is left out, since it says nothing of the room that the pool needs.
+		return Need{Bytes: m.Weight(), Keep: m.Weight(), TooLarge: m.total > m.Cap, Limit: m.Cap}
 	case Undeclared, Growing:
 		if m.decoder != nil {
 			m.weighDecoded()

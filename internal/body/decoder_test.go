@@ -162,6 +162,18 @@ func TestBombIsRefusedAfterDecodingLittleMoreThanTheCap(t *testing.T) {
 	}
 }
 
+func TestBombIsDecodedInFlatMemory(t *testing.T) {
+	const limit = 256 << 20
+	for _, name := range []string{"gzip", "zstd stream"} {
+		wire := bytes.Repeat(formats[name].encode(make([]byte, 16<<20)), 64)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		assert.True(t, decoding(Growing, formats[name].Encoding, limit).Add(wire, true).TooLarge, name)
+		runtime.ReadMemStats(&after)
+		assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(2<<20), name)
+	}
+}
+
 func TestBodyThatCannotBeCountedWeighsTheCap(t *testing.T) {
 	longName := written(func(w io.Writer) io.WriteCloser {
 		z := gzip.NewWriter(w)
@@ -266,33 +278,6 @@ func FuzzDecoding(f *testing.F) {
 		got := split.Weigh(true)
 		if require.Equal(t, want.TooLarge, got.TooLarge); !want.TooLarge {
 			require.Equal(t, want.Bytes, got.Bytes)
-		}
-	})
-}
-
-// The library's own speed is beside ours.
-func BenchmarkGzip(b *testing.B) {
-	const size = 4 << 20
-	wire := gzipped(text(rand.New(rand.NewPCG(1, 2)), size))
-	b.Run("library", func(b *testing.B) {
-		b.SetBytes(size)
-		r := gzipReaders.Get().(interface {
-			io.WriterTo
-			Reset(io.Reader) error
-		})
-		for b.Loop() {
-			require.NoError(b, r.Reset(bytes.NewReader(wire)))
-			_, _ = r.WriteTo(io.Discard)
-		}
-	})
-	b.Run("counted", func(b *testing.B) {
-		b.SetBytes(size)
-		for b.Loop() {
-			m := decoding(Growing, Gzip, size)
-			for piece := range slices.Chunk(wire, 16<<10) {
-				m.Count(piece)
-			}
-			m.Weigh(true)
 		}
 	})
 }

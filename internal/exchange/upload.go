@@ -201,5 +201,8 @@ func (x *Exchange) passedLimit() int64 {
 	if x.upload != nil && x.upload.need.TooLarge {
 		limit = x.upload.need.Limit
 	}
+	if x.plan.ByRule() {
+		return limit
+	}
 	return min(limit, x.plan.Scale.Within(x.ledger().MaxBytes()))
 }

@@ -41,12 +41,10 @@ func (rule *Rule) weigh(req *Request) body.Plan {
 	case !req.HasBody, req.Tunnel() && !declared:
 		plan.Kind = body.None
 	case rule.body.fixed:
-		plan.Kind, plan.Size = body.Fixed, int64(rule.body.size)
+		return rule.fixed(plan, req)
 	case declared:
-		length, err := strconv.ParseUint(req.ContentLength, 10, 63)
-		if plan.Kind, plan.Size = body.Declared, int64(length); err != nil || plan.Size > plan.Cap {
-			plan.Size = max(min(plan.Size, mostOversized), plan.Cap+1)
-		}
+		plan.Kind = body.Declared
+		plan.Size, plan.Oversized = declaredLength(req, plan.Cap)
 	case req.IsCall() && rule.body.grow:
 		plan.Kind = body.GrowingMessages
 	case req.IsCall():
@@ -56,8 +54,30 @@ func (rule *Rule) weigh(req *Request) body.Plan {
 	default:
 		plan.Kind = body.Undeclared
 	}
-	if rule.pool.Decodes && req.Compressed() && !req.Unwatched && plan.Kind >= body.Declared && !plan.Oversized() && !req.Tunnel() {
+	if rule.pool.Decodes && req.Compressed() && !req.Unwatched && plan.Kind >= body.Declared && !plan.Oversized && !req.Tunnel() {
 		return rule.decoded(plan, req)
+	}
+	return plan
+}
+
+func declaredLength(req *Request, most int64) (_ int64, oversized bool) {
+	length, err := strconv.ParseUint(req.ContentLength, 10, 63)
+	if err != nil || int64(length) > most {
+		return max(min(int64(length), mostOversized), most+1), true
+	}
+	return int64(length), false
+}
+
+// fixed has a body watched only if the rule caps a size that is not declared.
+func (rule *Rule) fixed(plan body.Plan, req *Request) body.Plan {
+	plan.Kind, plan.Size = body.Fixed, int64(rule.body.size)
+	if rule.maxBody == 0 {
+		return plan
+	}
+	if plan.Cap = int64(rule.maxBody); req.ContentLength == "" {
+		plan.Kind = body.Capped
+	} else {
+		_, plan.Oversized = declaredLength(req, plan.Cap)
 	}
 	return plan
 }

@@ -50,6 +50,9 @@ func (p *Policy) Warnings() (warnings []string) {
 	if i := slices.IndexFunc(p.rules, func(r *Rule) bool { return r.body.grow }); i >= 0 && !p.WatchBodies {
 		warnings = append(warnings, fmt.Sprintf("rule %s on line %d: body: grow has no effect while watch_bodies is false", p.rules[i].Name, p.rules[i].line))
 	}
+	if i := slices.IndexFunc(p.rules, func(r *Rule) bool { return r.maxBody > 0 }); i >= 0 && !p.WatchBodies {
+		warnings = append(warnings, fmt.Sprintf("rule %s on line %d: the server caps only declared lengths while watch_bodies is false", p.rules[i].Name, p.rules[i].line))
+	}
 	for _, pool := range p.Pools {
 		shares := pool.Shares()
 		if len(shares) == 0 {

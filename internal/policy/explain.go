@@ -59,12 +59,13 @@ func (p *Policy) explainBasis(b Basis) string {
 }
 
 func explainWeight(plan body.Plan, watched bool) string {
-	if plan.Oversized() {
-		return fmt.Sprintf("refused with 413, as the most that can fit is %v", Size(plan.Cap))
+	if plan.Oversized {
+		return fmt.Sprintf("refused with 413, as the most that is allowed is %v", Size(plan.Cap))
 	}
 	why := [...]string{
 		body.None:            "no body",
 		body.Fixed:           "set by the rule",
+		body.Capped:          fmt.Sprintf("set by the rule, for a body of up to %v", Size(plan.Cap)),
 		body.Declared:        "its Content-Length",
 		body.Undeclared:      fmt.Sprintf("then the body as it arrives, up to %v, all of which is reserved at once while bytes are plentiful", Size(plan.Cap)),
 		body.Growing:         fmt.Sprintf("then the body as it arrives, up to %v", Size(plan.Cap)),
@@ -72,6 +73,8 @@ func explainWeight(plan body.Plan, watched bool) string {
 		body.GrowingMessages: fmt.Sprintf("then all its gRPC messages, each up to %v", Size(plan.Cap)),
 	}[plan.Kind]
 	switch {
+	case plan.Kind == body.Capped && !watched:
+		why = "set by the rule, with no cap, since watch_bodies is false"
 	case plan.Encoding == body.Unknown && plan.Kind == body.Growing:
 		why = "max_body, since its encoding is not one that can be counted"
 	case plan.Encoding != body.Identity:
@@ -79,7 +82,7 @@ func explainWeight(plan body.Plan, watched bool) string {
 	}
 	if guess := plan.Guess(watched); !watched && guess > 0 {
 		return fmt.Sprintf("%v while bytes are plentiful, or else nothing (a guess, with no cap, since watch_bodies is false)", Size(guess))
-	} else if !watched && plan.Watched() {
+	} else if !watched && plan.Watched() && !plan.ByRule() {
 		return "0B (its messages are not counted or capped, since watch_bodies is false)"
 	}
 	if plan.Scale != body.Unscaled && plan.Kind != body.None {

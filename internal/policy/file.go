@@ -81,6 +81,7 @@ type ruleFile struct {
 	Scale    factor       `yaml:"scale" jsonschema_description:"How much a body grows in the service."`
 	Release  Release      `yaml:"release" jsonschema_description:"When to give the reservation back. end holds tunnels too."`
 	Body     bodyRule     `yaml:"body" jsonschema_description:"grow reserves a body as it arrives. A size is the weight of every body."`
+	MaxBody  Size         `yaml:"max_body" jsonschema_description:"With a size in body, the largest body as it is sent. It may be more than the pool's bytes."`
 }
 
 type matchFile struct {

@@ -102,6 +102,8 @@ func TestFaultsNameTheLineAndTheFix(t *testing.T) {
 		"rules:\n- {}\n- pool: uploads":                                    "p.yaml:3: rules[1].pool: there is no such pool",
 		"rules: [{match: {}, exempt: true, priority: low}]":                "means nothing for an exempt request",
 		"rules: [{name: a}, {name: a}]":                                    "another rule is named",
+		"rules: [{max_body: 1MiB}]":                                        "goes only with body: SIZE",
+		"rules: [{body: 1KiB, max_body: 0}]":                               "must be more than 0",
 		"rules: [{body: 1GiB}]":                                            "can never fit",
 		"rules: [{match: {method: []}}]":                                   "is empty",
 		"rules: [{match: {prefix: }}]":                                     "is empty",
@@ -227,7 +229,7 @@ rules:
 		req.HasBody = true
 		plan := p.Classify(req).Body
 		got := weight{plan.Kind, plan.Weight()}
-		if plan.Oversized() {
+		if plan.Oversized {
 			got.bytes = -1
 		}
 		assert.Equal(t, want, got, lines)

@@ -25,6 +25,7 @@ type Rule struct {
 	priority       *ledger.Priority
 	scale          body.Scale
 	body           bodyRule
+	maxBody        Size // only with a fixed body, and 0 for no cap
 	lifts          bool // its priority is above the default
 }
 
@@ -43,7 +44,7 @@ func (p *Policy) setRules(r *reader, files []ruleFile) {
 		rule := &Rule{
 			Name: cmp.Or(string(f.Name), at), Exempt: bool(f.Exempt), Release: f.Release,
 			position: i, line: r.lines[at], match: p.newMatcher(r, at+".match", f.Match),
-			pool: pools[string(f.Pool)], scale: body.Scale(f.Scale), body: f.Body,
+			pool: pools[string(f.Pool)], scale: body.Scale(f.Scale), body: f.Body, maxBody: f.MaxBody,
 		}
 		if named[rule.Name] {
 			r.failf(at+".name", "another rule is named %q too; rename one", rule.Name)
@@ -78,6 +79,13 @@ func (p *Policy) poolNames() string {
 func (rule *Rule) check(r *reader, at string) {
 	if weight := rule.scale.Of(int64(rule.body.size)); rule.pool != nil && weight > rule.pool.Limit.Bytes {
 		r.failf(at+".body", "a weight of %v can never fit in the pool's %v", Size(weight), Size(rule.pool.Limit.Bytes))
+	}
+	switch key := at + ".max_body"; {
+	case !r.has(key) || r.failed(key) || r.failed(at+".body"):
+	case !rule.body.fixed:
+		r.failf(key, "in a rule it goes only with body: SIZE; to cap bodies that are weighed by their size, set it on their pool")
+	case rule.maxBody == 0:
+		r.failf(key, "must be more than 0; leave it out for no cap")
 	}
 	// One stray dash parts a match from its action, and would exempt everything.
 	if rule.Exempt && !r.has(at+".match") {

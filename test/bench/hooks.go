@@ -57,24 +57,37 @@ func hookTimes(out table) error {
 		return err
 	}
 	out.rowf("two workers, with the page open\thooks\tmedian µs\tp99\tp99.9\tp99.99\tcollections")
-	for _, n := range []int{0, *tenants} {
-		if err := withService(func(service *rig.Service) error { return timeHooks(out, service, library, file, n) }); err != nil {
+	rich := plainPolicy + richPolicy(*rules)
+	for _, c := range []hookCase{
+		{"0 tenants holding", rich, varied(), 0, false},
+		{fmt.Sprint(*tenants, " tenants holding"), rich, varied(), *tenants, false},
+		{"gzip bodies of 16 MiB", weighDecoded, newPosting("gzip", telemetry(16<<20)).load, 0, true},
+		{"gzip bombs", weighDecoded, bomb().load, 0, true},
+	} {
+		if err := withService(func(service *rig.Service) error { return c.time(out, service, library, file) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func timeHooks(out table, service *rig.Service, library, file string, tenants int) error {
+type hookCase struct {
+	name, policy string
+	load         load
+	tenants      int
+	proxy        bool
+}
+
+func (c hookCase) time(out table, service *rig.Service, library, file string) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	who := plimsoll("module", rig.ServerOptions{Module: true, Library: library, Policy: plainPolicy + richPolicy(*rules)}, watched(varied()))
-	e, err := contest{service: service.Addr, workers: 2}.start(ctx, who)
+	who := plimsoll("module", rig.ServerOptions{Module: true, Library: library, Policy: c.policy}, watched(c.load))
+	e, err := contest{service: service.Addr, workers: 2, proxy: c.proxy}.start(ctx, who)
 	defer e.stop()
 	if err != nil {
 		return err
 	}
-	if err := holdAtService(ctx, e.envoys[0], service, tenants); err != nil {
+	if err := holdAtService(ctx, e.envoys[0], service, c.tenants); err != nil {
 		return err
 	}
 	const collections = "go_gc_duration_seconds_count"
@@ -95,7 +108,7 @@ func timeHooks(out table, service *rig.Service, library, file string, tenants in
 	if total == 0 {
 		return errors.New("no hook was timed")
 	}
-	row, bucket := fmt.Sprintf("%d tenants holding\t%d", tenants, total), 0
+	row, bucket := fmt.Sprintf("%s\t%d", c.name, total), 0
 	for _, share := range []float64{0.5, 0.99, 0.999, 0.9999} {
 		for float64(upTo[bucket]) < share*float64(total) {
 			bucket++

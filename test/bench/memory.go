@@ -15,13 +15,27 @@ import (
 
 var held = flag.Int("held", 10_000, "the requests to hold when measuring memory")
 
-func resident(p *rig.Process) (float64, error) {
+func memoryStatus(p *rig.Process) (procfs.ProcStatus, error) {
 	proc, err := procfs.NewProc(p.Pid())
 	if err != nil {
-		return 0, err
+		return procfs.ProcStatus{}, err
 	}
-	status, err := proc.NewStatus()
+	return proc.NewStatus()
+}
+
+func resident(p *rig.Process) (float64, error) {
+	status, err := memoryStatus(p)
 	return float64(status.VmRSS), err
+}
+
+// peakMemory is in resident bytes, of the first Envoy and any server together.
+func (e *entrant) peakMemory() (uint64, error) {
+	envoy, err := memoryStatus(e.envoys[0].Process)
+	if err != nil || e.server == nil {
+		return envoy.VmHWM, err
+	}
+	server, err := memoryStatus(e.server)
+	return envoy.VmHWM + server.VmHWM, err
 }
 
 // memory holds many requests while others come and go, so that the figure includes the

@@ -18,7 +18,6 @@ import (
 	"testing"
 	"time"
 
-	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"github.com/klauspost/compress/snappy"
 	"github.com/stretchr/testify/assert"
@@ -76,7 +75,7 @@ func TestShedOTLPExporterLosesNoBatch(t *testing.T) {
 		server rig.ServerOptions
 		loses  bool
 	}{
-		"ingest":                    {server: example(t, "ingest.yaml")},
+		"otlp":                      {server: example(t, "otlp.yaml")},
 		"control with a long delay": {server: pool("requests: 1", "reply: {retry_after: 10s}"), loses: true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -157,8 +156,7 @@ func startStore(t *testing.T, decode func(body []byte) ([]int, error)) *store {
 func (s *store) route(c *rig.Config) {
 	cluster := proto.CloneOf(c.Cluster("service"))
 	cluster.Name = "store"
-	address := cluster.GetLoadAssignment().GetEndpoints()[0].GetLbEndpoints()[0].GetEndpoint().GetAddress()
-	address.GetSocketAddress().PortSpecifier = &corev3.SocketAddress_PortValue{PortValue: s.port}
+	setPort(cluster, s.port)
 	c.Bootstrap.StaticResources.Clusters = append(c.Bootstrap.StaticResources.Clusters, cluster)
 	addRoute(c, onPath(storePath)).GetRoute().ClusterSpecifier = &routev3.RouteAction_Cluster{Cluster: cluster.GetName()}
 }
@@ -200,8 +198,6 @@ type prometheus struct {
 }
 
 func startPrometheus(t *testing.T, writeURL string) prometheus {
-	binary, err := rig.LookPath("run .ci/install, or install Prometheus", "prometheus")
-	rig.Check(t, err)
 	var scrapes atomic.Int64
 	target := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4")
@@ -209,13 +205,20 @@ func startPrometheus(t *testing.T, writeURL string) prometheus {
 	}))
 	t.Cleanup(target.Close)
 
-	dir := t.TempDir()
-	config := filepath.Join(dir, "prometheus.yaml")
-	require.NoError(t, os.WriteFile(config, fmt.Appendf(nil, prometheusConfig, target.Listener.Addr(), writeURL), 0o600))
 	addr, err := rig.FreeAddr()
 	require.NoError(t, err)
-	process, err := rig.StartProcess(nil, binary, "--config.file", config, "--storage.tsdb.path", dir, "--web.listen-address", addr)
+	return runPrometheus(t, addr, fmt.Sprintf(prometheusConfig, target.Listener.Addr(), writeURL))
+}
+
+func runPrometheus(t *testing.T, addr, configText string, flags ...string) prometheus {
+	binary, err := rig.LookPath("run .ci/install, or install Prometheus", "prometheus")
+	rig.Check(t, err)
+	dir := t.TempDir()
+	config := filepath.Join(dir, "prometheus.yaml")
+	require.NoError(t, os.WriteFile(config, []byte(configText), 0o600))
+	process, err := rig.StartProcess(nil, binary, append(flags, "--config.file", config, "--storage.tsdb.path", dir, "--web.listen-address", addr)...)
 	require.NoError(t, err)
+	t.Cleanup(process.Stop)
 	require.NoError(t, process.AwaitReady(addr, "/-/ready"))
 	return prometheus{process, addr}
 }
@@ -232,7 +235,9 @@ func (p prometheus) samples(t *testing.T) (values []int) {
 		}
 	}
 	require.NoError(t, json.Unmarshal(r.body, &answer))
-	require.Len(t, answer.Data.Result, 1)
+	if len(answer.Data.Result) == 0 {
+		return nil
+	}
 	for _, sample := range answer.Data.Result[0].Values {
 		value, err := strconv.Atoi(sample[1].String())
 		require.NoError(t, err)

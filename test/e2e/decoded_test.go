@@ -117,11 +117,26 @@ func TestBodyThatDecodesPastMaxBodyIsRefused(t *testing.T) {
 		for codec, bomb := range bombs {
 			s.requireShed(s.do(request{protocol: http2, body: bomb, headers: headers{"Content-Encoding": codec}, action: rig.Decode}), "too_large")
 			c := s.caller()
-			_, err := c.Call(c.ctx, rig.Unary, part[:33*mib], grpc.UseCompressor(codec))
+			_, err := c.Call(c.ctx, rig.Unary, part, grpc.UseCompressor(codec))
 			assert.Equal(t, codes.ResourceExhausted, status.Code(err), "%s: %v", codec, err)
 			s.awaitEmpty()
 		}
-		assert.LessOrEqual(t, s.Service.Peak().Bytes, 33*mib)
+		assert.LessOrEqual(t, s.Service.Peak().Bytes, 32*mib)
+	})
+}
+
+// The module cannot pause a chunk that comes after the headers have gone on.
+func TestBombThatFollowsItsHeadersLateIsRefused(t *testing.T) {
+	bomb := encoded(t, "gzip", make([]byte, 256*mib))
+	onLatestEnvoy(t, pool("weigh: decoded"), func(t *testing.T, s *stack) {
+		late := s.startUpload(request{headers: bomb.headers, action: rig.Decode})
+		if s.Module {
+			await(t, "requests at the service", 1, s.Service.Seen)
+		}
+		late.send(bomb.body)
+		late.end()
+		s.requireShed(late.wait(), "too_large")
+		assert.LessOrEqual(t, s.Service.Peak().Bytes, 32*mib)
 	})
 }
 

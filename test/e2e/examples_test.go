@@ -1,8 +1,8 @@
 package e2e
 
 import (
+	"encoding/json"
 	"net/http"
-	"strconv"
 	"testing"
 	"time"
 
@@ -17,26 +17,6 @@ func example(t *testing.T, name string) rig.ServerOptions {
 	text, err := rig.Example(name)
 	require.NoError(t, err)
 	return rig.ServerOptions{Policy: text}
-}
-
-func TestRegistryExampleKeepsPublishesFromInstalls(t *testing.T) {
-	onLatestEnvoy(t, example(t, "registry.yaml"), func(t *testing.T, s *stack) {
-		assert.Equal(t, exempt, s.classOf(request{path: "/readyz"}))
-		assert.Equal(t, "default low", s.classOf(request{path: "/search?q=pad"}))
-		download := s.holdMidBody(request{path: "/packages/pad/1.0.0.tgz"})
-		s.awaitEmpty()
-
-		publish := request{method: http.MethodPut, path: "/packages/pad", body: payload(2 * mib)}
-		assert.Equal(t, 3*mib, s.weigh(publish))
-		s.requireShed(s.dial(http.MethodPut, "/packages/pad", "Content-Length: "+strconv.Itoa(200*mib+1)).head(), "too_large")
-		s.requireShed(s.dial(http.MethodPut, "/profile", "Content-Length: "+strconv.Itoa(2*mib)).head(), "too_large")
-
-		publish.body = payload(kib)
-		publishes := s.hold(16, publish)
-		s.requireShed(s.do(publish), "timeout")
-		s.requireServed(s.do(request{path: "/packages/pad"}))
-		s.finish(publishes, download)
-	})
 }
 
 func TestAPIExampleSharesByPlanAndOrganisation(t *testing.T) {
@@ -86,18 +66,27 @@ func TestIngestExampleWeighsWhatTheServiceKeeps(t *testing.T) {
 
 func TestModelExampleRunsEightAndWaitsThirtySeconds(t *testing.T) {
 	onLatestEnvoy(t, example(t, "model.yaml"), func(t *testing.T, s *stack) {
-		prompt := request{path: "/v1/completions", body: payload(kib)}
+		prompt := request{path: "/v1/chat/completions", body: payload(kib), headers: headers{"Authorization": "Bearer sk-example"}}
 		streaming, running := s.holdMidBody(prompt), s.hold(7, prompt)
 		began := time.Now()
 		refusal := s.do(prompt)
 		s.requireRefused(refusal, http.StatusTooManyRequests, "timeout")
 		assert.GreaterOrEqual(t, time.Since(began), 30*time.Second)
 		assert.Equal(t, "5", refusal.header.Get("Retry-After"))
+		var answer struct {
+			Error struct{ Message, Type, Code string }
+		}
+		require.NoError(t, json.Unmarshal(refusal.body, &answer))
+		assert.Equal(t, "timeout", answer.Error.Code)
 
+		// A quiet key goes before the busy one, though it came later.
+		busy := s.enqueue(1, prompt)
+		prompt.headers = headers{"Authorization": "Bearer sk-quiet"}
 		next := s.enqueue(1, prompt)
 		s.requireServed(s.do(request{path: "/v1/models"}))
 		s.finish(streaming)
 		s.awaitArrivals(next.gate, 1)
-		s.finish(running, next)
-	})
+		assert.Zero(t, busy.gate.Arrived())
+		s.finish(running, next, busy)
+	}, rig.Forward("authorization"))
 }

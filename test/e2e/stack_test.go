@@ -5,9 +5,12 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"net/netip"
 	"strings"
 	"testing"
 
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -212,6 +215,22 @@ func addRoute(c *rig.Config, match *routev3.RouteMatch) *routev3.Route {
 	route.Name, route.Match = "added", match
 	c.Host().Routes = append([]*routev3.Route{route}, c.Host().Routes...)
 	return route
+}
+
+func setPort(cluster *clusterv3.Cluster, port uint32) {
+	address := cluster.GetLoadAssignment().GetEndpoints()[0].GetLbEndpoints()[0].GetEndpoint().GetAddress()
+	address.GetSocketAddress().PortSpecifier = &corev3.SocketAddress_PortValue{PortValue: port}
+}
+
+// realService gives an address for a program to listen on, and an Edit that puts it in place of the rig's service.
+func realService(t *testing.T) (string, rig.Edit) {
+	addr, err := rig.FreeAddr()
+	require.NoError(t, err)
+	return addr, func(c *rig.Config) {
+		for _, name := range []string{"service", "service_grpc"} {
+			setPort(c.Cluster(name), uint32(netip.MustParseAddrPort(addr).Port()))
+		}
+	}
 }
 
 func withoutOverrides(c *rig.Config) { c.Filter.AllowModeOverride = false }

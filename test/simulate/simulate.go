@@ -72,7 +72,7 @@ func servedUnderAdvice(g *sim.Generated) (float64, error) {
 	}
 	run := well.Start(shadow.Pools[0])
 	seen := run.Until(g.Length)
-	text, err := advise.Advise(shadow, []advise.Observation{run.Observation()}, 0)
+	text, err := advise.Advise(shadow, []advise.Observation{run.Observation()}, advise.Memory{})
 	if err != nil {
 		return 0, err
 	}

@@ -27,6 +27,9 @@
   {{- range .Values.policy.pools }}
     {{- if pick (. | default dict) "bytes" "max_body" "weigh" }}{{ $watch = true }}{{ end }}
   {{- end }}
+  {{- range .Values.policy.rules }}
+    {{- if hasKey (. | default dict) "max_body" }}{{ $watch = true }}{{ end }}
+  {{- end }}
 {{- end }}
 {{- $watch }}
 {{- end }}
