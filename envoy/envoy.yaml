@@ -107,6 +107,7 @@ static_resources:
                             - exact: x-envoy-original-url
                             - exact: content-encoding
                             - exact: grpc-encoding
+                            - exact: connect-content-encoding
                       # Lets Plimsoll ask for a response's headers, or to watch a body.
                       allow_mode_override: true
                       # Says why a request was shed, or would have been, for the access log.

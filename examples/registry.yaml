@@ -3,7 +3,8 @@
 # An OCI registry, such as Distribution. It streams layers to storage, so a
 # layer of any size costs it only a buffer.
 #
-# Envoy must forward nothing beyond what envoy/envoy.yaml does.
+# Envoy must forward nothing beyond what envoy/envoy.yaml does. Keep its
+# `max_message_timeout`, since a push may wait for longer than `message_timeout`.
 pools:
   # Pulls, manifests and tags. A registry takes manifests of up to 4 MiB.
   default:

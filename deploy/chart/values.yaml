@@ -21,8 +21,9 @@ failClosed: false
 
 # The policy file. Limits are for each replica, so two replicas admit twice as much,
 # unless a pool has `shared: true` and `fleet.url` names a store.
-# Unless it has a `mode`, it is in shadow mode until a pool has `requests`, `bytes` or `adaptive`.
-# Unless it has `watch_bodies`, that is false, except on Istio once a pool has `bytes` or `max_body`.
+# Unless it has a `mode`, it is in shadow mode until a pool has `requests`, `bytes` or `adaptive`
+# and no `mode` of its own. Unless it has `watch_bodies`, that is false, except on Istio once it has
+# `bytes`, `max_body` or `weigh` anywhere.
 policy: {}
 replicas: 2
 

@@ -30,7 +30,7 @@ type policyStatus struct {
 type poolStatus struct {
 	Name   string `json:"name"`
 	Shadow bool   `json:"shadow"`
-	// Undecoded counts the compressed bodies that the pool has let in, if it weighs them as sent.
+	// Undecoded counts the compressed bodies that the pool has weighed as sent, unless it now decodes them.
 	Undecoded  uint64             `json:"undecoded"`
 	Adaptive   bool               `json:"adaptive"`
 	Used       ledger.Amount      `json:"used"`
@@ -113,8 +113,8 @@ func newPoolStatus(d *pools.Detail, p *policy.Policy) poolStatus {
 		Queue:   queueStatus{d.Queued, d.Settings.QueueSize, d.Settings.QueueWait.Seconds()},
 		History: condense(d.History), Tenants: d.Tenants, Sheds: []shed{},
 	}
-	if !d.Policy.Decodes {
-		out.Undecoded = d.Compressed
+	if !d.Policy.Decodes || !p.WatchBodies {
+		out.Undecoded = d.Undecoded
 	}
 	for _, priority := range ledger.Priorities {
 		out.Thresholds = append(out.Thresholds, threshold{priority.String(), d.Policy.Thresholds[priority], d.Settings.Ceilings[priority], d.Policy.Reached[priority]})

@@ -88,7 +88,7 @@ func TestMemoryForEachByteDividesTheBudget(t *testing.T) {
 		require.NoError(t, err)
 		return string(text)
 	}
-	assert.Regexp(t, `bytes: 10MiB .*at 20 bytes for each`, advice(200<<20))
+	assert.Regexp(t, `bytes: 10MiB .*at 20 bytes of memory`, advice(200<<20))
 	assert.NotContains(t, advice(200<<20), "413")
 	assert.Contains(t, advice(20<<20), "a body that weighs 2.0MiB, which does not fit")
 }

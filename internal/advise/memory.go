@@ -28,7 +28,7 @@ func (m Memory) cut(limits []*sized, budget int64) {
 		return
 	}
 	if m.PerByte != 1 {
-		why += fmt.Sprintf(", at %v bytes for each", m.PerByte)
+		why += fmt.Sprintf(", at %v bytes of memory for each byte", m.PerByte)
 	}
 	for _, s := range limits {
 		*s = sized{

@@ -23,11 +23,11 @@ type Seen struct {
 	ledger.Observed
 	Requests [ledger.NumPriorities]uint64 `json:"requests"`
 	// Shed and TooLarge were really refused. Oversized were let in by shadow mode.
-	Shed       uint64 `json:"shed"`
-	TooLarge   uint64 `json:"too_large"`
-	Oversized  uint64 `json:"oversized"`
-	Compressed uint64 `json:"compressed"`
-	Replicas   int64  `json:"replicas"`
+	Shed      uint64 `json:"shed"`
+	TooLarge  uint64 `json:"too_large"`
+	Oversized uint64 `json:"oversized"`
+	Undecoded uint64 `json:"undecoded"`
+	Replicas  int64  `json:"replicas"`
 }
 
 // Observe reads a server's pools. Paths, and a policy that may hold secrets, go only to a local caller.
@@ -51,7 +51,7 @@ func Observe(set *pools.Set, local bool) Observation {
 
 // NewSeen is for a pool that is not shared.
 func NewSeen(observed ledger.Observed, counts *ledger.Counts) Seen {
-	seen := Seen{Observed: observed, Compressed: counts.Compressed, Replicas: 1}
+	seen := Seen{Observed: observed, Undecoded: counts.Undecoded, Replicas: 1}
 	for _, p := range ledger.Priorities {
 		var refused uint64
 		for _, byResource := range counts.Shed[p] {
@@ -76,7 +76,7 @@ func total(replicas []Seen) (all Seen) {
 		all.Shed, all.TooLarge, all.Oversized = all.Shed+s.Shed, all.TooLarge+s.TooLarge, all.Oversized+s.Oversized
 		all.Peak, all.Largest, all.Heaviest = all.Peak.Max(s.Peak), max(all.Largest, s.Largest), max(all.Heaviest, s.Heaviest)
 		all.Last, all.Replicas, all.Parked = max(all.Last, s.Last-s.First), max(all.Replicas, s.Replicas), max(all.Parked, s.Parked)
-		all.Compressed += s.Compressed
+		all.Undecoded += s.Undecoded
 		all.Knee, all.Routes = max(all.Knee, s.Knee), append(all.Routes, s.Routes...)
 	}
 	return all

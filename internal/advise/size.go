@@ -113,12 +113,12 @@ func (s sized) within(fullAt int64) sized {
 	return sized{fullAt, "kept, since the pool was full, which says nothing of how much more the service can take; shadow mode would show that"}
 }
 
-// sizeBodies keeps two measures apart: max_body is of bodies as they are sent, and bytes is of their weights.
+// sizeBodies keeps two measures apart: max_body is of bodies before any scale, and bytes is of their weights.
 func (out *sizing) sizeBodies(pool *policy.Pool, all *Seen, heaviest int64) {
 	out.maxBody.evidence = "no body's size was seen"
 	if all.Largest > 0 {
 		out.maxBody.evidence = "the largest body was " + policy.Size(all.Largest).Rounded() + " as sent"
-		if pool.Decodes {
+		if pool.Decodes && all.Undecoded == 0 {
 			out.maxBody.evidence = "the largest body decoded to " + policy.Size(all.Largest).Rounded()
 		}
 	}

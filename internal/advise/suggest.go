@@ -35,10 +35,13 @@ func suggest(pool *policy.Pool, all *Seen) (suggestions []string) {
 			"In pool %s, up to %d requests at once stayed far longer than the rest, as streams or long polls do.\n"+
 				"Their paths do not tell them apart. If a header does, give them a pool of their own.", pool.Name, all.Parked))
 	}
-	if all.Compressed > 0 && !pool.Decodes {
+	if all.Undecoded > 0 {
+		cure := "Set weigh: decoded on the pool, and take advice again."
+		if pool.Decodes {
+			cure = "For weigh: decoded the server needs watch_bodies: true, and a filter that was generated for that. Once it has had both, restart it and take advice again."
+		}
 		suggestions = append(suggestions, fmt.Sprintf(
-			"Pool %s has seen %d compressed bodies, and weighs them as they are sent. If the service decodes them, it holds many times its bytes.\n"+
-				"Set weigh: decoded on the pool, and take advice again.", pool.Name, all.Compressed))
+			"Pool %s has weighed %d compressed bodies as they were sent. If the service decodes them, it holds many times its bytes.\n%s", pool.Name, all.Undecoded, cure))
 	}
 	if !pool.ShedEarly && pool.QueueSize > 0 && (all.Knee > 0 || all.Shed > 0) {
 		suggestions = append(suggestions, fmt.Sprintf(

@@ -44,6 +44,8 @@ type Plan struct {
 	Encoding Encoding
 	// Oversized is true if its declared length is past the cap.
 	Oversized bool
+	// Shadow has an estimate stand as the weight of a body that was hurried. Nothing is at stake but the figures.
+	Shadow bool
 }
 
 // Watched reports whether the weight depends on seeing the body.
@@ -102,9 +104,12 @@ type Meter struct {
 
 	decoder *decoder // of the body, or of the message under way; nil if that is weighed as sent
 	sent    int64    // the length of that message
-	// work is how much more decoding Count may do. With hurried, it does none until the chunk has been weighed.
-	work    int64
+	// guessed is the part of total that finished messages were given only because they could not be counted.
+	guessed int64
+	work    int64 // how much more decoding Count may do
+	// hurried is true if the rest of this chunk is not to be decoded. Its messages are estimated by ratio.
 	hurried bool
+	ratio   float64
 }
 
 // A gRPC message begins with a flag and a 32-bit length.
@@ -124,8 +129,10 @@ func NewMeter(p Plan, guessed bool) Meter {
 
 func (m *Meter) startDecoder() {
 	m.decoder = &decoder{encoding: m.Encoding, most: m.Cap}
-	if m.Encoding == Unknown || m.hurried {
+	if m.Encoding == Unknown {
 		m.decoder.uncounted, m.decoder.done = true, true
+	} else if m.hurried || m.largest > m.Cap {
+		m.decoder.ratio, m.decoder.done = m.ratio, true
 	}
 }
 
@@ -143,11 +150,11 @@ func (m *Meter) Ration(work int64) { m.work = work }
 // nothing, after another Ration or a Hurry.
 func (m *Meter) Behind() bool { return m.decoder != nil && m.decoder.behind }
 
-// Hurry gives up decoding this chunk. The body, or each compressed message in the chunk, then weighs the cap.
-// It is too large if the rest would pass the cap at the ratio seen so far.
+// Hurry gives up decoding this chunk, and is only for when it is Behind. The body or message then weighs the cap.
+// It is too large, as is any later message in the chunk, if it would pass the cap at the ratio seen so far.
 func (m *Meter) Hurry() {
-	m.hurried = true
-	m.Close()
+	m.decoder.end()
+	m.hurried, m.ratio, m.decoder.uncounted = true, m.decoder.ratio, !m.Shadow
 }
 
 // Count takes a piece of the next chunk, and returns how much of it. A chunk is what the proxy lets through at once.
@@ -161,7 +168,7 @@ func (m *Meter) Count(piece []byte) (taken int) {
 	}
 	if len(piece) > 0 && !m.begun {
 		if m.begun = true; m.Kind == Messages {
-			m.keep, m.total = m.size, m.size
+			m.keep, m.total, m.guessed = m.size, m.size, 0
 		}
 	}
 	return m.addMessages(piece)
@@ -171,6 +178,9 @@ func (m *Meter) Count(piece []byte) (taken int) {
 func (m *Meter) Weigh(last bool) Need {
 	keep, most := int64(math.MaxInt64), int64(0) // the most that is there at once
 	m.ended = m.ended || last
+	if m.Kind >= Messages && m.decoder != nil {
+		m.carryMessageOver()
+	}
 	switch m.Kind {
 	case None, Fixed, Declared:
 	case Capped:
@@ -185,12 +195,12 @@ func (m *Meter) Weigh(last bool) Need {
 			m.held = m.total
 		}
 	case GrowingMessages:
-		most = m.total - m.ahead()
+		most = m.total - m.guessed - m.unsure()
 		m.held = max(most, min(m.total, m.Room))
 	case Messages:
 		// An empty chunk only ends the call, whose last message is held to the end.
 		if m.begun {
-			keep, m.held, most = m.keep, m.total, m.total-m.owed()
+			keep, m.held, most = m.keep, m.total, m.total-m.guessed-m.owed()
 			// Two large messages may meet in a chunk and together pass the whole pool.
 			// What has yet to be sent of the second is then reserved at the next chunk.
 			if m.largest <= m.Cap && most <= m.Room {
@@ -213,7 +223,7 @@ func (m *Meter) weighDecoded() {
 	if m.ended {
 		m.decoder.end()
 	}
-	m.largest, m.held = max(m.total, m.decoder.known()), max(m.total, m.decoder.weight(m.Room))
+	m.largest, m.held = max(m.total, m.decoder.size), max(m.total, m.decoder.weight(m.Room))
 }
 
 // Rest frees the complete messages of a gRPC stream that has gone quiet, and
@@ -228,7 +238,7 @@ func (m *Meter) Rest() int64 {
 // Arriving reports that the client still owes bytes that are reserved for it.
 func (m *Meter) Arriving() bool {
 	switch {
-	case m.ended:
+	case m.ended, m.ByRule():
 		return false
 	case m.Kind == Declared:
 		return m.total < m.Size

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/klauspost/compress/s2"
 	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/zstd"
 	"github.com/stretchr/testify/assert"
@@ -58,7 +59,16 @@ var (
 	formats = map[string]format{
 		"gzip":         {Gzip, gzipped, gunzip},
 		"gzip members": {Gzip, inTwo(gzipped, gzipped), gunzip},
-		"zlib":         {Deflate, written(func(w io.Writer) io.WriteCloser { return zlib.NewWriter(w) }), func(r io.Reader) (io.Reader, error) { return zlib.NewReader(r) }},
+		"gzip with a long header": {Gzip, written(func(w io.Writer) io.WriteCloser {
+			z := gzip.NewWriter(w)
+			z.Name, z.Comment, z.Extra = strings.Repeat("a", 5000), "b", make([]byte, 300)
+			return z
+		}), nil},
+		"S2 frames": {Snappy, written(func(w io.Writer) io.WriteCloser {
+			return s2.NewWriter(w, s2.WriterBlockSize(64<<10), s2.WriterConcurrency(1))
+		}),
+			func(r io.Reader) (io.Reader, error) { return snappy.NewReader(r), nil }},
+		"zlib": {Deflate, written(func(w io.Writer) io.WriteCloser { return zlib.NewWriter(w) }), func(r io.Reader) (io.Reader, error) { return zlib.NewReader(r) }},
 		"bare deflate": {Deflate, written(func(w io.Writer) io.WriteCloser {
 			f, _ := flate.NewWriter(w, flate.BestSpeed)
 			return f
@@ -157,7 +167,7 @@ func TestBombIsRefusedAfterDecodingLittleMoreThanTheCap(t *testing.T) {
 		m := decoding(Growing, f.Encoding, limit)
 		assert.True(t, m.Add(f.encode(plain), false).TooLarge, name)
 		if name == "gzip" || name == "zlib" || name == "zstd stream" {
-			assert.LessOrEqual(t, m.decoder.size, int64(limit+128<<10), name)
+			assert.LessOrEqual(t, m.decoder.written, int64(limit+128<<10), name)
 		}
 	}
 }
@@ -175,14 +185,11 @@ func TestBombIsDecodedInFlatMemory(t *testing.T) {
 }
 
 func TestBodyThatCannotBeCountedWeighsTheCap(t *testing.T) {
-	longName := written(func(w io.Writer) io.WriteCloser {
-		z := gzip.NewWriter(w)
-		z.Name = strings.Repeat("a", 600)
-		return z
-	})
-	assert.EqualValues(t, 9999, decoding(Growing, Gzip, 9999).Add(inTwo(gzipped, longName)([]byte("ab")), true).Bytes)
 	hugeWindow := []byte("\x28\xb5\x2f\xfd\x00\xa0\x09\x00\x00a")
 	assert.EqualValues(t, 9999, decoding(Growing, Zstd, 9999).Add(hugeWindow, true).Bytes)
+	growingWindow := []byte("\x28\xb5\x2f\xfd\x00\x00\x09\x00\x00a\x28\xb5\x2f\xfd\x00\x68\x09\x00\x00a")
+	assert.EqualValues(t, 9999, decoding(Growing, Zstd, 9999).Add(growingWindow, true).Bytes)
+	assert.Equal(t, Need{Bytes: 1 << 30, Size: 1}, decoding(Messages, Unknown, 1<<29).Add(bytes.Repeat(compressedMessage([]byte("a")), 20), false))
 	assert.EqualValues(t, 9999, decoding(Growing, Unknown, 9999).Add([]byte("a"), false).Bytes)
 	assert.EqualValues(t, 9999+3, decoding(Messages, Unknown, 9999).Add(append(compressedMessage([]byte("a")), frames(3)...), false).Bytes)
 
@@ -192,7 +199,7 @@ func TestBodyThatCannotBeCountedWeighsTheCap(t *testing.T) {
 	rest := append(wire, wire...)[m.Count(wire):]
 	require.True(t, m.Behind())
 	m.Hurry()
-	assert.EqualValues(t, 2<<20, m.Add(rest, false).Bytes)
+	assert.InDelta(t, 1<<20+50_000, m.Add(rest, false).Bytes, 50_000, "the cap, and an estimate for the second message")
 	assert.EqualValues(t, 100_000, m.addInTurns(wire, false, 1<<20).Bytes, "the next chunk is decoded again")
 }
 
@@ -218,11 +225,58 @@ func TestBodyThatIsCutShortIsJudgedByItsRatioSoFar(t *testing.T) {
 }
 
 func TestManyTinyMessagesTakeManyTurns(t *testing.T) {
-	m := decoding(Messages, Deflate, 1000)
-	defer m.Close()
-	m.Ration(512 << 10)
-	assert.Less(t, m.Count(bytes.Repeat(compressedMessage([]byte{3, 0}), 10_000)), 7*100)
-	assert.True(t, m.Behind())
+	for encoding, message := range map[Encoding][]byte{Deflate: {3, 0}, Snappy: {0xff, 6}} {
+		m, wire := decoding(Messages, encoding, 1<<29), bytes.Repeat(compressedMessage(message), 10_000)
+		m.Ration(512 << 10)
+		taken := m.Count(wire)
+		assert.Less(t, taken, 7*200)
+		require.True(t, m.Behind())
+		m.Hurry()
+		need := m.Add(wire[taken:], false)
+		assert.False(t, need.TooLarge)
+		assert.Less(t, need.Bytes, int64(1<<29+1<<20), "the chunk weighs the cap only once")
+	}
+}
+
+func TestLaterMessagesInAChunkAreEstimatedToo(t *testing.T) {
+	const limit = 8 << 20
+	small, bomb := compressedMessage(gzipped(make([]byte, limit/2))), compressedMessage(gzipped(make([]byte, 4*limit)))
+	m, wire := decoding(Messages, Gzip, limit), slices.Concat(small, bomb)
+	m.Ration(2 << 20)
+	wire = wire[m.Count(wire):]
+	m.Hurry()
+	assert.True(t, m.Add(wire, false).TooLarge)
+
+	m = decoding(Messages, Gzip, limit)
+	m.Ration(2 * limit)
+	m.Count(bytes.Repeat(bomb, 10))
+	assert.False(t, m.Behind(), "only the first bomb is decoded")
+	assert.True(t, m.Weigh(false).TooLarge)
+}
+
+func TestShadowModeSeesAboutTheTrueSizeWhereDecodingStops(t *testing.T) {
+	const size = 16 << 20
+	plain := text(rand.New(rand.NewPCG(1, 2)), size)
+	for name, f := range formats {
+		need := decoding(Growing, f.Encoding, size/4).Add(f.encode(plain), true)
+		assert.InEpsilon(t, size, need.Size, 0.3, name)
+		assert.Equal(t, need.Size, need.Bytes, name)
+	}
+	m, wire := decoding(Growing, Gzip, 8*size), gzipped(plain)
+	m.Shadow = true
+	m.Ration(size / 4)
+	wire = wire[m.Count(wire):]
+	m.Hurry()
+	assert.InEpsilon(t, size, m.Add(wire, true).Bytes, 0.3)
+}
+
+func TestStatedSizeIsNeverExtrapolated(t *testing.T) {
+	const size = 4 << 20
+	m, wire := decoding(Growing, Zstd, 2*size), zstdSized(text(rand.New(rand.NewPCG(1, 2)), size))
+	m.Ration(5000)
+	wire = wire[m.Count(wire):]
+	m.Hurry()
+	assert.False(t, m.Add(wire, true).TooLarge)
 }
 
 func TestCorruptBodyWeighsWhatWasSentOrDecoded(t *testing.T) {
@@ -269,6 +323,16 @@ func FuzzDecoding(f *testing.F) {
 		defer whole.Close()
 		defer split.Close()
 		want := whole.addInTurns(wire, true, 1<<40)
+		if service := map[Encoding]string{Gzip: "gzip", Deflate: "zlib", Snappy: "snappy frames"}[e]; service != "" && !call && !want.TooLarge {
+			require.GreaterOrEqual(t, want.Bytes, formats[service].decodable(wire))
+		}
+		hurried := decoding(kind, e, limit)
+		defer hurried.Close()
+		hurried.Ration(int64(step) << 8)
+		if rest := wire[hurried.Count(wire):]; hurried.Behind() {
+			hurried.Hurry()
+			require.GreaterOrEqual(t, hurried.Add(rest, true).Bytes, int64(limit))
+		}
 		for chunk := range slices.Chunk(wire, 1+int(step)) {
 			if split.addInTurns(chunk, false, 1000).TooLarge {
 				require.True(t, want.TooLarge)

@@ -2,12 +2,12 @@ package body
 
 import "encoding/binary"
 
-// ahead is the part of the message's weight that it may turn out not to need.
-func (m *Meter) ahead() int64 {
+// unsure is the part of the message's weight that it may turn out not to need.
+func (m *Meter) unsure() int64 {
 	if m.decoder == nil {
 		return 0
 	}
-	return m.size - max(m.sent, m.decoder.known())
+	return m.size - max(m.sent, m.decoder.size)
 }
 
 // owed is the part of the message's weight that has not come yet.
@@ -15,7 +15,7 @@ func (m *Meter) owed() int64 {
 	if m.decoder == nil {
 		return m.due
 	}
-	return m.size - max(m.sent-m.due, m.decoder.known())
+	return m.size - max(m.sent-m.due, m.decoder.size)
 }
 
 // addMessages adds to the total each message that begins in chunk, and returns how much of it that took.
@@ -35,6 +35,7 @@ func (m *Meter) addMessages(chunk []byte) int {
 		if m.due > 0 || m.Behind() {
 			break
 		}
+		m.guessed += m.unsure()
 		m.size, m.decoder = 0, nil
 	}
 	return len(chunk) - len(rest)
@@ -60,5 +61,16 @@ func (m *Meter) weighMessage() {
 		m.decoder.end()
 	}
 	weight := max(m.sent, m.decoder.weight(m.Room))
-	m.total, m.size, m.largest = m.total-m.size+weight, weight, max(m.largest, m.decoder.known())
+	m.total, m.size, m.largest = m.total-m.size+weight, weight, max(m.largest, m.decoder.size)
+}
+
+// carryMessageOver is for a compressed message that is still under way at the end of a chunk.
+func (m *Meter) carryMessageOver() {
+	if m.hurried {
+		m.decoder.uncounted = !m.Shadow // it outlasts the message that was hurried, so it needs the cap for itself
+	}
+	if m.ended {
+		m.decoder.end()
+	}
+	m.weighMessage()
 }

@@ -26,7 +26,7 @@ var deadlineHeaders = []string{"grpc-timeout", "connect-timeout-ms", "x-envoy-ex
 
 // hintHeaders mark a client that waits before it uploads, one that reads trailers, a call
 // that has timed out, a request that Envoy has redirected itself, and a compressed body.
-var hintHeaders = []string{"expect", "grpc-status", "te", "x-envoy-original-url", "content-encoding", "grpc-encoding"}
+var hintHeaders = []string{"expect", "grpc-status", "te", "x-envoy-original-url", "content-encoding", "grpc-encoding", "connect-content-encoding"}
 
 // neededHeaders are those without which a request is misjudged.
 func neededHeaders(p *policy.Policy) []string {

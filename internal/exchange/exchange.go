@@ -113,7 +113,8 @@ func (x *Exchange) Headers(r *policy.Request, now time.Duration) Step {
 	x.weighed = x.plan.Watched() && x.front.Bodies() != Blind
 	wish := ledger.Request{
 		Priority: x.priority, Tenant: class.Tenant, Bytes: x.plan.Weight(), Guess: x.plan.Guess(x.weighed), Oversized: x.plan.Oversized,
-		Deadline: r.Deadline, Rule: x.rule.Name, Verb: r.Method, Path: x.path, Waker: x.front, Compressed: compressed,
+		Deadline: r.Deadline, Rule: x.rule.Name, Verb: r.Method, Path: x.path, Waker: x.front,
+		Undecoded: compressed && !x.plan.ByRule() && x.plan.Encoding == body.Identity,
 	}
 	if x.weighed {
 		wish.MayGrowTo = x.plan.Heaviest()

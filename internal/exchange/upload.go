@@ -59,7 +59,7 @@ func (x *Exchange) mayStall() bool { return x.evicts() && x.upload.Arriving() }
 // FirstChunkMayWait reports that bytes were short when the request was admitted, or that the chunk may take long to decode,
 // and that its client will send it unprompted. It is for a front end that can pause that chunk only along with the headers.
 func (x *Exchange) FirstChunkMayWait() bool {
-	return x.wants.Body && !x.asksFirst && (x.reservation.BytesShort() || x.plan.Encoding.Slow())
+	return x.wants.Body && !x.asksFirst && (x.reservation.BytesShort() || x.plan.Encoding.Slow() && !x.plan.Shadow)
 }
 
 // Count takes a piece of a chunk that is too large to give to Body at once. It takes less than
@@ -74,9 +74,9 @@ func (x *Exchange) Count(piece []byte) (taken int) {
 	return taken
 }
 
-// Decoding is for a front end that must not spend long over one chunk. It is nil unless the body may be slow to decode.
+// Decoding is for a front end that must not spend long over one chunk. It is nil unless the body is weighed as decoded.
 func (x *Exchange) Decoding() Decoding {
-	if x.upload == nil || !x.plan.Encoding.Slow() || !x.state.admitted() {
+	if x.upload == nil || x.plan.Encoding == body.Identity || !x.state.admitted() {
 		return nil
 	}
 	return x.upload
@@ -87,7 +87,11 @@ type Decoding interface {
 	Ration(work int64)
 	Behind() bool
 	Hurry()
+	// MayDelay is false in shadow mode.
+	MayDelay() bool
 }
+
+func (u *upload) MayDelay() bool { return !u.Shadow }
 
 // Body takes a chunk, or its last piece, before the service gets any of it. It must not be called during a Hold.
 func (x *Exchange) Body(piece []byte, last bool, now time.Duration) Step {

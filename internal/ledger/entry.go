@@ -16,8 +16,8 @@ type Request struct {
 	Guess int64
 	// MayGrowTo is the most that its first growth can ask for.
 	MayGrowTo int64
-	// Compressed is only counted.
-	Compressed bool
+	// Undecoded marks a compressed body that is weighed as it is sent, so that the operator can be told.
+	Undecoded bool
 	// Oversized marks a request that can never fit. Only shadow mode admits it.
 	Oversized bool
 	// Deadline, if not 0, is how long from its arrival the request may wait to be let
@@ -42,7 +42,7 @@ type Entry struct {
 	tenant   *tenant
 	held     Amount
 	hadBytes bool
-	size     int64 // of its body or largest message, as sent
+	size     int64 // of its body or largest message, before any scale
 	arrival  uint64
 	arrived  time.Duration
 	overtook int64 // its part of Book.overtaken

@@ -17,7 +17,7 @@ type Observed struct {
 	// FullAt is the limit on each resource under which requests have lacked it, or 0. That
 	// limit has kept the Peak down, so the Peak does not show how much is needed.
 	FullAt Amount `json:"full_at"`
-	// Largest is the size of the largest body or message as it was sent. Heaviest is the most that one request weighed at its end.
+	// Largest is the size of the largest body or message before any scale. Heaviest is the most that one request weighed at its end.
 	Largest  int64 `json:"largest"`
 	Heaviest int64 `json:"heaviest"`
 	// First and Last are when the first and the latest requests were admitted.

@@ -62,8 +62,8 @@ func (s *Stats) Lacked(r Resource) { s.observed.lack(r, s.enforced) }
 
 // Admitted notes the load that e meets.
 func (s *Stats) Admitted(e *Entry, waited, now time.Duration) {
-	if s.counts.Admitted[e.Priority]++; e.Compressed {
-		s.counts.Compressed++
+	if s.counts.Admitted[e.Priority]++; e.Undecoded {
+		s.counts.Undecoded++
 	}
 	s.counts.Wait.observe(&TimeBounds, int64(waited))
 	s.observed.start(now)

@@ -145,5 +145,5 @@ func (r *Reservation) Attention() Attention { return r.entry.attention }
 // BytesShort reports that the request's first growth may well have to wait. It must not be called during a wait.
 func (r *Reservation) BytesShort() bool { return r.entry.bytesShort }
 
-// NoteSize records the size of the body, or of one message, as it was sent. It must not be called during a wait.
+// NoteSize records the size of the body, or of one message, before any scale. It must not be called during a wait.
 func (r *Reservation) NoteSize(bytes int64) { r.entry.size = max(r.entry.size, bytes) }

@@ -22,7 +22,7 @@ type Counts struct {
 	Cancelled  [NumPriorities]uint64
 	Revoked    [NumPriorities]uint64
 	Unanswered [NumPriorities]uint64 // admitted, and seen to be abandoned
-	Compressed uint64                // admitted
+	Undecoded  uint64                // admitted
 
 	Wait   Histogram // of the admitted, over TimeBounds
 	Hold   Histogram // over TimeBounds

@@ -92,7 +92,7 @@ func (s *Stream) count(part Part) (whole bool) {
 		if s.counted = r.countBody(part, s.counted); !decoding.Behind() {
 			return true
 		}
-		if s.MayPause() {
+		if decoding.MayDelay() && s.MayPause() {
 			s.backlog = true
 			s.schedule()
 			s.Wake()

@@ -54,7 +54,7 @@ func (rule *Rule) weigh(req *Request) body.Plan {
 	default:
 		plan.Kind = body.Undeclared
 	}
-	if rule.pool.Decodes && req.Compressed() && !req.Unwatched && plan.Kind >= body.Declared && !plan.Oversized && !req.Tunnel() {
+	if rule.pool.Decodes && req.Compressed() && !req.Unwatched && plan.Kind >= body.Declared && !plan.Oversized {
 		return rule.decoded(plan, req)
 	}
 	return plan
@@ -84,9 +84,14 @@ func (rule *Rule) fixed(plan body.Plan, req *Request) body.Plan {
 
 // decoded starts the body at no weight, so that it waits for its bytes in its turn once their number is known.
 func (rule *Rule) decoded(plan body.Plan, req *Request) body.Plan {
-	switch {
+	switch plan.Shadow = rule.pool.Shadow; {
 	case req.encoding == body.Identity && req.Protocol() == HTTP:
-		return plan // it has no messages for the other header to apply to
+		// It has grpc-encoding, but is no call.
+	case req.Tunnel():
+		// A handshake cannot be watched, and a real one has no body.
+		if plan.Size > 0 {
+			plan.Kind, plan.Size = body.Fixed, plan.Cap
+		}
 	case req.encoding == body.Identity && req.IsCall():
 		if plan.Kind, plan.Size, plan.Encoding = body.Messages, 0, req.messageEncoding; rule.body.grow {
 			plan.Kind = body.GrowingMessages

@@ -7,7 +7,9 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/iotest"
 	"time"
@@ -57,6 +59,7 @@ func TestServiceNeverHoldsMoreDecodedBytesThanThePool(t *testing.T) {
 			whole, c := encoded(t, codec, plain), s.caller()
 			var calls []*call
 			var rpcs sync.WaitGroup
+			var answered atomic.Int32
 			for i := range uint64(clients) {
 				r := whole
 				if r.protocol = []protocol{http1, http2}[i%2]; i%3 == 0 {
@@ -65,7 +68,11 @@ func TestServiceNeverHoldsMoreDecodedBytesThanThePool(t *testing.T) {
 				calls = append(calls, s.start(r))
 				rpcs.Go(func() {
 					_, err := c.Call(c.ctx, rig.Unary, plain, grpc.UseCompressor(codec))
-					assert.Contains(t, []codes.Code{codes.OK, codes.Unavailable}, status.Code(err), "%s: %v", codec, err)
+					if err == nil {
+						answered.Add(1)
+					} else {
+						assert.Equal(t, codes.Unavailable, status.Code(err), "%s: %v", codec, err)
+					}
 				})
 			}
 			served := 0
@@ -79,6 +86,7 @@ func TestServiceNeverHoldsMoreDecodedBytesThanThePool(t *testing.T) {
 			}
 			rpcs.Wait()
 			assert.GreaterOrEqual(t, served, clients/3, codec)
+			assert.Positive(t, answered.Load(), codec)
 			assert.LessOrEqual(t, s.Service.Peak().Bytes, mib, codec)
 		}
 		assert.GreaterOrEqual(t, s.Service.Peak().Bytes, 2*size)
@@ -159,5 +167,16 @@ func TestPageAndAdviceSayThatBodiesAreCompressed(t *testing.T) {
 		text, _ := s.advice()
 		assert.Contains(t, text, "weigh: decoded")
 		openTab(t, "http://"+s.Server.Admin+"/").awaitText("weigh: decoded")
+	})
+}
+
+func TestPageAndAdviceSayThatUnwatchedBodiesAreNotDecoded(t *testing.T) {
+	onLatestEnvoy(t, pool("weigh: decoded", "watch_bodies: false"), func(t *testing.T, s *stack) {
+		s.requireServed(s.do(encoded(t, "gzip", samples(kib))))
+		text, _ := s.advice()
+		assert.Equal(t, !s.Module, strings.Contains(text, "needs watch_bodies: true"))
+		if !s.Module {
+			openTab(t, "http://"+s.Server.Admin+"/").awaitText("watch_bodies")
+		}
 	})
 }

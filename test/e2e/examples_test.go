@@ -90,3 +90,10 @@ func TestModelExampleRunsEightAndWaitsThirtySeconds(t *testing.T) {
 		s.finish(running, next, busy)
 	}, rig.Forward("authorization"))
 }
+
+func TestRemoteWriteExampleWeighsABatchThatIsNotLabelled(t *testing.T) {
+	onLatestEnvoy(t, example(t, "remote-write.yaml"), func(t *testing.T, s *stack) {
+		write := request{path: "/api/v1/write", body: encoded(t, "snappy", samples(mib)).body}
+		assert.Equal(t, 4*mib, s.weigh(write))
+	})
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"regexp"
 	"slices"
 	"strconv"
 	"sync"
@@ -44,9 +45,12 @@ func TestAdviceKeepsARealPrometheusWithinItsMemory(t *testing.T) {
 			s.writeFromAll(write, 4*writers)
 			unprotected := receiver.peakMemory(t)
 			receiver.Stop()
-			decoded, err := snappy.DecodedLen(write.body)
+			unbounded, _ := s.advice()
+			peak := regexp.MustCompile(`([0-9.]+)MiB at once at the most`).FindStringSubmatch(unbounded)
+			require.NotNil(t, peak)
+			inFlight, err := strconv.ParseFloat(peak[1], 64)
 			require.NoError(t, err)
-			perByte := math.Ceil(float64(unprotected-idle) / float64(writers*decoded))
+			perByte := math.Ceil(float64(unprotected-idle) / mib / inFlight)
 			advice, _ := s.advice("--memory", fmt.Sprint(unprotected/10), "--memory-per-byte", fmt.Sprint(perByte))
 
 			s.reload(rig.ServerOptions{Policy: advice})

@@ -89,7 +89,7 @@
 {{- range compact $named }}
   {{- if ne (lower .) "host" }}{{ $headers = append $headers (lower .) }}{{ end }}
 {{- end }}
-{{- $headers = concat $headers (list "grpc-timeout" "connect-timeout-ms" "x-envoy-expected-rq-timeout-ms" "expect" "grpc-status" "te" "x-envoy-original-url" "content-encoding" "grpc-encoding") | uniq }}
+{{- $headers = concat $headers (list "grpc-timeout" "connect-timeout-ms" "x-envoy-expected-rq-timeout-ms" "expect" "grpc-status" "te" "x-envoy-original-url" "content-encoding" "grpc-encoding" "connect-content-encoding") | uniq }}
 
 {{- $attributes := list
   (ternary "source.address" "" (has "address" $kinds))

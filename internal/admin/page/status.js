@@ -125,7 +125,7 @@ function details(pool, shadow) {
   return [
     loadLine(pool, "requests", shadow),
     loadLine(pool, "bytes", shadow),
-    ...(pool.undecoded ? [el("p", {}, "Compressed bodies weigh what is sent here, so the service may hold far more. See weigh: decoded.")] : []),
+    ...(pool.undecoded ? [el("p", {}, "Compressed bodies weigh what is sent here, so the service may hold far more. See weigh: decoded and watch_bodies.")] : []),
     chart("Requests a second", history, [
       { name: "admitted", look: "calm", values: history.admitted },
       { name: shadow ? "would hold back" : "shed", look: "bad dashed", values: history.shed },

@@ -1,0 +1,90 @@
+package body
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/klauspost/compress/flate"
+)
+
+// flateMargin is what the library may have decoded and not yet given out: its window, and a few matches.
+const flateMargin = 33 << 10
+
+var inflaters = sync.Pool{New: func() any { return flate.NewReader(nil) }}
+
+// measureGzip skips each member's header itself. The library refuses a long name there, which other decoders accept.
+func measureGzip(d *decoder, in *bufio.Reader) error {
+	const trailer = 8
+	for {
+		err := skipGzipHeader(in)
+		if err == nil {
+			err = inflate(d, in)
+		}
+		if err == nil {
+			_, err = in.Discard(trailer)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+var errNotGzip = errors.New("this is no gzip header")
+
+func skipGzipHeader(in *bufio.Reader) error {
+	const magic, fixedPart, hasChecksum, hasExtra, hasName, hasComment = "\x1f\x8b\x08", 10, 2, 4, 8, 16 // RFC 1952
+	head, err := in.Peek(fixedPart + 2)                                                                  // no member is shorter
+	if err != nil {
+		return err
+	}
+	if string(head[:len(magic)]) != magic {
+		return errNotGzip
+	}
+	flags, skip := head[len(magic)], fixedPart
+	if flags&hasExtra != 0 {
+		skip += 2 + int(binary.LittleEndian.Uint16(head[fixedPart:]))
+	}
+	_, err = in.Discard(skip)
+	for _, text := range [...]byte{hasName, hasComment} {
+		for more := flags&text != 0 && err == nil; more; more = errors.Is(err, bufio.ErrBufferFull) {
+			_, err = in.ReadSlice(0)
+		}
+	}
+	if flags&hasChecksum != 0 && err == nil {
+		_, err = in.Discard(2)
+	}
+	return err
+}
+
+// An inflater is what the library's NewReader returns.
+type inflater interface {
+	flate.Resetter
+	io.WriterTo
+}
+
+func inflate(d *decoder, in *bufio.Reader) error {
+	r := inflaters.Get().(inflater)
+	defer inflaters.Put(r)
+	d.margin = flateMargin
+	err := r.Reset(in, nil)
+	if err == nil {
+		_, err = r.WriteTo(d)
+	}
+	return err
+}
+
+// measureDeflate takes zlib's format, as HTTP says, or the bare stream that many senders mean by the name.
+func measureDeflate(d *decoder, in *bufio.Reader) error {
+	const method, checkDivisor = 8, 31 // RFC 1950
+	head, err := in.Peek(2)
+	if err != nil {
+		return err
+	}
+	if head[0]&0x0f == method && binary.BigEndian.Uint16(head)%checkDivisor == 0 {
+		_, _ = in.Discard(len(head)) // they have been peeked
+	}
+	return inflate(d, in)
+}
