@@ -26,6 +26,7 @@ type need struct {
 // share of the pool that this traffic may use.
 func needOf(pool *policy.Pool, s *Seen, threshold int64) (n need) {
 	peak, present := s.Peak.Requests, pool.Limit.Requests*threshold/100/s.Replicas
+	counted := s.Peak.Max(s.CountedPeak)
 	// served is the use that must not be shed.
 	served := capacity.Use(s.Peak)
 	switch {
@@ -51,12 +52,15 @@ func needOf(pool *policy.Pool, s *Seen, threshold int64) (n need) {
 			fmt.Sprintf("%d at once were answered; at up to %d many were not, but the evidence is too thin to blame the load", served.Requests, peak),
 		}
 	case s.Slow.Requests > above(s.Quick.Requests):
-		n.requests = sized{
-			peak,
+		served, n.requests = capacity.Use(counted), sized{
+			counted.Requests,
 			fmt.Sprintf("%d at once at the most; past %d they were slower, but the evidence is too thin to blame the load", peak, s.Quick.Requests),
 		}
 	default:
-		n.requests = sized{above(peak), fmt.Sprintf("%d at once at the most: this is demand, not capacity", peak)}
+		served, n.requests = capacity.Use(counted), sized{above(counted.Requests), fmt.Sprintf("%d at once at the most: this is demand, not capacity", peak)}
+	}
+	if served.Requests > peak {
+		n.requests.evidence += fmt.Sprintf("; %d with those whose clients had left", served.Requests)
 	}
 
 	// Fewer slots than the peak hold fewer bytes.

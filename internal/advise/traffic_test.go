@@ -81,6 +81,15 @@ func TestAdviceShedsNothingThatARoomyServiceServed(t *testing.T) {
 	}
 }
 
+func TestAdviceLeavesRoomForWorkWhoseClientsHaveLeft(t *testing.T) {
+	// One request in ten of this service outlasts its client.
+	c := sim.Generate(4_000_292).Case
+	c.Faults = nil
+	pool, text := adviseOn(t, &c, "mode: shadow")
+	assert.Contains(t, text, "whose clients had left")
+	assert.Greater(t, c.Run(pool).Served(), 0.98*c.Run(sim.Pool(sim.Unlimited)).Served())
+}
+
 func TestKneeDoesNotCutOffASlowRouteThatWasServedWell(t *testing.T) {
 	polls := route("/poll", sim.During(2*s, 8*s, 30), 3*s, sim.Even)
 	polls.NoWorker = true

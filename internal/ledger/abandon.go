@@ -74,7 +74,7 @@ func (b *Book) keep(l *Leftover, now time.Duration) {
 	o.all = slices.Insert(o.all, i, l)
 	o.total, e.tenant.leftover = o.total.Plus(e.held), e.tenant.leftover.Plus(e.held)
 	o.dueBy(now + b.settings.Linger)
-	b.observer.Used(b.shown(), Amount{})
+	b.observer.Used(b.shown(), b.used, Amount{})
 }
 
 func (o *leftovers) dueBy(at time.Duration) { o.due = min(cmp.Or(o.due, at), at) }

@@ -271,7 +271,7 @@ func (b *Book) use(e *Entry, change Amount) {
 	e.held = e.held.Plus(change)
 	b.account.charge(change, e.Shadowed != nil)
 	e.tenant.charge(change, e.Shadowed != nil)
-	b.observer.Used(b.shown(), e.tenant.used.Minus(e.tenant.leftover))
+	b.observer.Used(b.shown(), b.used, e.tenant.used.Minus(e.tenant.leftover))
 	b.rate(e.tenant)
 	if freed := e.overtook - e.held.Bytes; freed > 0 {
 		e.overtook, b.overtaken = e.held.Bytes, b.overtaken-freed

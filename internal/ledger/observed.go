@@ -12,7 +12,9 @@ type Observed struct {
 	capacity.Record
 	// Peak is the most of each resource that was ever held at once.
 	Peak Amount `json:"peak"`
-	// TenantPeak is the same for any one tenant.
+	// CountedPeak includes abandoned work even in shadow mode, as a limit will once it is enforced.
+	CountedPeak Amount `json:"counted_peak"`
+	// TenantPeak is the Peak of any one tenant.
 	TenantPeak Amount `json:"tenant_peak"`
 	// FullAt is the limit on each resource under which requests have lacked it, or 0. That
 	// limit has kept the Peak down, so the Peak does not show how much is needed.

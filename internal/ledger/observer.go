@@ -22,7 +22,7 @@ type Observer interface {
 	// Demanded is a change in what a priority holds and waits for.
 	Demanded(p Priority, change Amount)
 	// Used is the use of the pool, and of the tenant concerned, after a change.
-	Used(total, tenant Amount)
+	Used(total, counted, tenant Amount)
 }
 
 // Stats is the Observer that keeps figures for the metrics, the adaptive limit, the fleet and advise.
@@ -101,9 +101,9 @@ func (s *Stats) Refused(e *Entry, why ShedError, shadow bool, unmet Amount) {
 // Demanded follows the demand and its peaks.
 func (s *Stats) Demanded(p Priority, change Amount) { s.demand.change(p, change) }
 
-// Used follows the use and its peaks.
-func (s *Stats) Used(total, tenant Amount) {
-	s.observed.TenantPeak = s.observed.TenantPeak.Max(tenant)
+// Used follows the use and its peaks. Counted has the abandoned work that shadow mode leaves out of the total.
+func (s *Stats) Used(total, counted, tenant Amount) {
+	s.observed.TenantPeak, s.observed.CountedPeak = s.observed.TenantPeak.Max(tenant), s.observed.CountedPeak.Max(counted)
 	s.used, s.peak = total, s.peak.Max(total)
 	s.observed.use(total, s.enforced)
 	s.meter.Hold(capacity.Use(total))
