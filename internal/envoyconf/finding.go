@@ -26,6 +26,7 @@ var (
 	missingAttribute = Problem{"missing-attribute", true}
 	missingClaims    = Problem{"missing-claims", true}
 	forgedAddress    = Problem{"forged-address", true}
+	changedAddress   = Problem{"changed-address", true}
 	observing        = Problem{"observability-mode", true}
 	noRefusals       = Problem{"no-refusals", true}
 	alteredBody      = Problem{"altered-body", true}

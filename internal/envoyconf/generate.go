@@ -112,6 +112,9 @@ func Envoy(p *policy.Policy, o Options) (string, error) {
 	return fill("envoy", values), nil
 }
 
+// Making a sidecar use its peer's address would also change what an AuthorizationPolicy's remoteIpBlocks match.
+var errAddressAtSidecar = errors.New("the policy reads callers' addresses, which a sidecar takes from X-Forwarded-For, so a caller could claim any; " + useIdentities)
+
 // Istio writes an EnvoyFilter.
 func Istio(p *policy.Policy, o Options) (string, error) {
 	values, err := o.withFilter(p)
@@ -127,10 +130,10 @@ func Istio(p *policy.Policy, o Options) (string, error) {
 	}
 	values["context"] = "GATEWAY"
 	if !o.AtGateway {
-		values["context"] = "SIDECAR_INBOUND"
 		if p.Reads.Attributes&policy.Address != 0 {
-			values["remote_address"] = fill("istio-address", nil)
+			return "", errAddressAtSidecar
 		}
+		values["context"] = "SIDECAR_INBOUND"
 	}
 	// Nothing waits in shadow mode, and a trial should change nothing.
 	if !p.Shadow {

@@ -28,7 +28,13 @@ import (
 
 var update = flag.Bool("update", false, "rewrite envoy/envoy.yaml")
 
-var writers = map[string]func(*policy.Policy, Options) (string, error){"envoy": Envoy, "istio": Istio, "gateway": gatewayAsChosen}
+var writers = map[string]func(*policy.Policy, Options) (string, error){"envoy": Envoy, "istio": istioWherePossible, "gateway": gatewayAsChosen}
+
+// istioWherePossible is at a gateway for a policy that a sidecar cannot have.
+func istioWherePossible(p *policy.Policy, o Options) (string, error) {
+	o.AtGateway = o.AtGateway || p.Reads.Attributes&policy.Address != 0
+	return Istio(p, o)
+}
 
 // gatewayAsChosen takes the policy's watch_bodies for a choice, even if it is the default.
 func gatewayAsChosen(p *policy.Policy, o Options) (string, error) {
@@ -93,25 +99,37 @@ func requireValid(t *testing.T, value tree, m interface {
 
 func TestFormsAreValidByEnvoysOwnTypes(t *testing.T) {
 	for _, address := range []string{"127.0.0.1:1", "[::1]:1", "plimsoll.shop.svc:1", "unix:/run/a b: #c", "unix:@abstract"} {
-		o := Options{Address: address, Service: address}
+		o := Options{Address: address, Service: address, AtGateway: true}
 		requireValid(t, typed(t, must(Envoy(demanding, o))), &bootstrapv3.Bootstrap{})
 
 		patches := patchesOf([]tree{typed(t, must(Istio(demanding, o)))})
-		require.Len(t, patches, 6)
+		require.Len(t, patches, 5)
 		filter := &hcmv3.HttpFilter{}
 		requireValid(t, patches[0].value, &clusterv3.Cluster{})
 		requireValid(t, patches[1].value, filter)
 		require.NoError(t, protojson.Unmarshal(must(json.Marshal(patches[2].value.v)), &listenerv3.Filter{}))
-		require.NoError(t, protojson.Unmarshal(must(json.Marshal(patches[3].value.v)), &listenerv3.Filter{}))
-		require.NoError(t, protojson.Unmarshal(must(json.Marshal(patches[4].value.v)), &routev3.VirtualHost{}))
+		require.NoError(t, protojson.Unmarshal(must(json.Marshal(patches[3].value.v)), &routev3.VirtualHost{}))
 		assert.True(t, proto.Equal(Filter(demanding, o), must(filter.GetTypedConfig().UnmarshalNew())))
 	}
 	assert.NoError(t, Filter(demanding, Options{}).ValidateAll())
 }
 
 func TestTextStaysTextForOlderYAMLReaders(t *testing.T) {
-	text := must(Istio(demanding, Options{Selector: map[string]string{"canary": "no", "version": "1.10"}}))
+	text := must(Istio(demanding, Options{AtGateway: true, Selector: map[string]string{"canary": "no", "version": "1.10"}}))
 	for _, want := range []string{`canary: "no"`, `version: "1.10"`, `exact: "on"`, `exact: "123"`} {
 		assert.Contains(t, text, want)
+	}
+}
+
+func TestSidecarIsNeverMadeToReadItsPeersAddress(t *testing.T) {
+	for _, text := range []string{"tenant: {from: address}", "priority: {header: x-p, trust: 10.0.0.0/8}", "rules: [{match: {source: 10.0.0.1}, exempt: true}]"} {
+		p := must(policy.Parse("", []byte(text)))
+		_, err := Istio(p, Options{})
+		require.ErrorContains(t, err, "identity", text)
+
+		atGateway := must(Istio(p, Options{AtGateway: true}))
+		assert.NotContains(t, atGateway, "use_remote_address")
+		patched := edited(t, edited(t, atGateway, "GATEWAY", "SIDECAR_INBOUND"), "( +)http2_protocol_options:\n +initial", "${1}use_remote_address: true\n$0")
+		assert.Equal(t, []string{"changed-address"}, found(t, p, patched, ""), text)
 	}
 }

@@ -75,8 +75,13 @@ func (p patch) site(filter httpFilter, all []patch) *site {
 	s.routes = func() []route { return routes }
 	s.surroundings = func(pol *policy.Policy) findings {
 		found := append(p.judgePlace(pol), changes...)
-		if pol.Reads.Attributes&policy.Address != 0 && p.context != "GATEWAY" && !s.manager.get("use_remote_address").isTrue() {
-			found = append(found, addressByXFF)
+		if pol.Reads.Attributes&policy.Address != 0 && p.context != "GATEWAY" {
+			if s.manager.get("use_remote_address").isTrue() {
+				found.add(changedAddress, "a patch sets use_remote_address on a sidecar",
+					"a DENY rule on remoteIpBlocks stops matching, and the service is told that https requests are http", "remove the patch, and "+useIdentities)
+			} else {
+				found = append(found, addressByXFF)
+			}
 		}
 		for _, key := range p.value.keys() {
 			if !slices.Contains([]string{"name", "typedConfig", "disabled", "isOptional"}, camel(key)) {

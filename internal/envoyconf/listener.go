@@ -36,9 +36,12 @@ var (
 	afterRouter  = Finding{noFilter, "the filter stands after the router", "Envoy refuses the listener", "move it to just before the router"}
 	addressByXFF = Finding{
 		forgedAddress, "Envoy takes the caller's address from X-Forwarded-For",
-		"a client can claim any address, and with it trust, a rule or a tenant", "set use_remote_address: true on the connection manager",
+		"a client can claim any address, and with it trust, a rule or a tenant",
+		"set use_remote_address: true on the connection manager, unless it is an Istio sidecar's; there, " + useIdentities,
 	}
 )
+
+const useIdentities = "name callers by identity, as in spiffe://cluster.local/ns/shop/* or tenant: {from: identity}, or put Plimsoll at the gateway"
 
 // hasType takes the end of a type's name.
 func hasType(filters []httpFilter, suffix string) bool {

@@ -37,7 +37,7 @@ func translateGateway(t *testing.T, manifests string) dump {
 func TestEnvoyGatewayMakesAFilterThatProtects(t *testing.T) {
 	t.Parallel()
 	install := func(t *testing.T, policy string) string { return envoyGateway.chart(t, policy) }
-	assertProtects(t, install, translateGateway, serveChart)
+	assertProtects(t, install, translateGateway, serveChart, byAddress...)
 }
 
 // Envoy Gateway gives the call to the server a timeout of 10 s, and no way to change it.

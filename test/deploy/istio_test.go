@@ -18,7 +18,7 @@ func translateIstio(kind, labels string) func(*testing.T, string) dump {
 func TestIstioGatewayGetsAFilterThatProtects(t *testing.T) {
 	t.Parallel()
 	install := func(t *testing.T, policy string) string { return istio.chart(t, policy) }
-	assertProtects(t, install, translateIstio("router", "istio=ingressgateway"), serveChart)
+	assertProtects(t, install, translateIstio("router", "istio=ingressgateway"), serveChart, byAddress...)
 }
 
 func TestIstioSidecarGetsAFilterThatProtects(t *testing.T) {

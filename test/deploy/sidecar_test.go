@@ -28,7 +28,7 @@ var sidecar = proxy{kind: "EnvoyFilter", generate: []string{"istio", "--name=pli
 func TestSidecarAttachesWhatGeneratePrints(t *testing.T) {
 	t.Parallel()
 	sidecar.assertGenerated(t, shippedSidecar(t))
-	for _, name := range []string{"headers", "trust", "claim", "long waits"} {
+	for _, name := range []string{"headers", "one caller", "claim", "long waits"} {
 		sidecar.assertGenerated(t, sidecarWith(t, policies(t)[name]))
 	}
 }

@@ -114,9 +114,14 @@ func (d dump) graft() rig.Edit {
 	}
 }
 
+// byAddress names the policies that only a gateway can have.
+var byAddress = []string{"trust", "routes"}
+
 // assertProtects checks the dump against each kind of policy, and runs the scenarios through its filter.
-func assertProtects(t *testing.T, install func(*testing.T, string) string, translate func(*testing.T, string) dump, serve func(*testing.T, string) *rig.Server) {
-	for _, name := range []string{"empty", "headers", "trust", "routes", "api.yaml", "long waits"} {
+func assertProtects(t *testing.T, install func(*testing.T, string) string, translate func(*testing.T, string) dump, serve func(*testing.T, string) *rig.Server,
+	morePolicies ...string,
+) {
+	for _, name := range append([]string{"empty", "headers", "one caller", "api.yaml", "long waits"}, morePolicies...) {
 		t.Run("check/"+name, func(t *testing.T) {
 			manifests := install(t, policies(t)[name])
 			d := translate(t, manifests)

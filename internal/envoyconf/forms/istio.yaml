@@ -33,6 +33,5 @@ spec:
           name: ${name}
           typed_config:
             ${filter}
-    ${remote_address}
     ${windows}
     ${routes}
