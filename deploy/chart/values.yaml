@@ -21,10 +21,13 @@ failClosed: false
 
 # The policy file. Limits are for each replica, so two replicas admit twice as much,
 # unless a pool has `shared: true` and `fleet.url` names a store.
-# Unless it has a `mode`, it is in shadow mode until a pool has `requests`, `bytes` or `adaptive`
-# and no `mode` of its own. Unless it has `watch_bodies`, that is false, except on Istio once it has
-# `bytes`, `max_body` or `weigh` anywhere.
+# Unless it sets a `mode`, each pool is in shadow mode until it has `requests`, `bytes` or `adaptive` of its own.
+# Unless it has `watch_bodies`, that is false, except on Istio once it has `bytes`, `max_body` or `weigh` anywhere.
+# A wrong key, value or pool's name fails the install or the upgrade.
 policy: {}
+# Whether a Job first runs `extproc validate` on the policy, for the mistakes that only the server can see.
+validateHook: false
+# There is no autoscaler, since more replicas would raise the limits just when they are needed.
 replicas: 2
 
 # Existing Secrets for the store in policy.fleet. The chart mounts them, and names the files in the policy.
@@ -68,6 +71,12 @@ networkPolicy:
 resources:
   requests: {cpu: 250m, memory: 128Mi}
   limits: {memory: 512Mi}
+# Further flags for `extproc serve`, and further entries for the container's env.
+extraArgs: []
+extraEnv: []
+podLabels: {}
 podAnnotations: {}
+priorityClassName: ""
+affinity: {}
 nodeSelector: {}
 tolerations: []

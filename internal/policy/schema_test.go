@@ -61,7 +61,7 @@ func valueSchema(t reflect.Type) *jsonschema.Schema {
 	case *grpcStatus:
 		return numberOr(`^[A-Za-z_-]+$`)
 	case *duration:
-		return &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Const: 0}, {Type: "string", Pattern: `^([0-9.]+ *(ns|us|µs|ms|s|m|h))+$`}}}
+		return &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Const: 0}, {Type: "string", Pattern: `^(0|([0-9.]+ *(ns|us|µs|ms|s|m|h) *)+)$`}}}
 	case *text:
 		return &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Type: "string"}, {Type: "number"}, {Type: "boolean"}}}
 	case *valueMatch:

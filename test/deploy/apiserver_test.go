@@ -99,7 +99,7 @@ func TestAPIServerAcceptsEveryManifest(t *testing.T) {
 
 	all := map[string]string{
 		"sidecar":        shippedSidecar(t),
-		"sidecar, trust": sidecarWith(t, policies(t)["trust"]),
+		"sidecar, trust": sidecarWith(t, policies(t)["one caller"]),
 		"kind, Istio":    read(t, "test/kind/manifests/istio.yaml"),
 		"kind, Gateway":  read(t, "test/kind/manifests/envoy-gateway.yaml"),
 		"generated":      join(extproc(t, "generate", "istio"), extproc(t, "generate", "gateway", "--policy", file(t, "watch_bodies: false"))),
@@ -110,6 +110,7 @@ func TestAPIServerAcceptsEveryManifest(t *testing.T) {
 		}
 		all[p.kind+", every value"] = p.chart(t, "{}", "failClosed=true,replicas=1,image.pullSecrets[0].name=pull",
 			"podAnnotations.a=b,nodeSelector.a=b,tolerations[0].operator=Exists,networkPolicy.adminFrom[0].podSelector.matchLabels.a=b",
+			"validateHook=true,priorityClassName=edge,podLabels.a=b,extraArgs[0]=--log-format=json,extraEnv[0].name=A",
 			"monitoring.scrape=annotations,monitoring.dashboard=true,monitoring.labels.a=b")
 		all[p.kind+", fleet"] = p.chart(t, sharedPolicy("valkeys://valkey:6379"), bothSecrets)
 	}

@@ -94,14 +94,35 @@ func TestChartIsInShadowModeUntilGivenLimits(t *testing.T) {
 	}
 }
 
+func TestOneTeamsLimitTouchesNoOther(t *testing.T) {
+	t.Parallel()
+	const teams = "pools: {a: {requests: 4}, b: {queue: {size: 4}}, c: , d: {mode: enforce}}"
+	for policy, shadow := range map[string][]string{teams: {"default", "b", "c"}, teams + "\nmode: enforce": nil} {
+		server := serveChart(t, istio.chart(t, policy))
+		for _, pool := range []string{"default", "a", "b", "c", "d"} {
+			value, err := server.Metric("plimsoll_pool_shadow_mode", "pool="+pool)
+			require.NoError(t, err)
+			assert.Equal(t, slices.Contains(shadow, pool), value == 1, "%s in %s", pool, policy)
+		}
+	}
+}
+
+func TestNotesSayWhatIsEnforcedAndHowMuchARolloutAdmits(t *testing.T) {
+	t.Parallel()
+	notes := run(t, "", tool(t, "helm"), "install", "plimsoll", root+"/deploy/chart", "--dry-run=client", "--set", "policy.pools.a.requests=4")
+	assert.Contains(t, notes, "Plimsoll is enforcing, except in these pools, which are in shadow mode: default.")
+	assert.Contains(t, notes, "up to 4 times")
+}
+
 func TestChartWatchesBodiesOnlyForALimitOnBytesAndWhereThatIsSafe(t *testing.T) {
 	t.Parallel()
 	for policy, want := range map[string][2]bool{ // on Istio, and on Envoy Gateway
-		"{}":                                 {false, false},
-		"pools: {default: {requests: 4}}":    {false, false},
-		"pools: {uploads: {bytes: 1GiB}}":    {true, false},
-		"pools: {default: {max_body: 1KiB}}": {true, false},
-		"watch_bodies: true":                 {true, true},
+		"{}":                                  {false, false},
+		"pools: {default: {requests: 4}}":     {false, false},
+		"pools: {uploads: {bytes: 1GiB}}":     {true, false},
+		"pools: {default: {max_body: 1KiB}}":  {true, false},
+		"rules: {body: 1KiB, max_body: 1GiB}": {true, false},
+		"watch_bodies: true":                  {true, true},
 		"{watch_bodies: false, pools: {default: {bytes: 1GiB}}}": {false, false},
 	} {
 		for i, p := range proxies {
@@ -156,7 +177,7 @@ func TestWrongValuesAreRefused(t *testing.T) {
 	t.Parallel()
 	for value, want := range map[string]string{
 		"replica=3":                        "replica",
-		"policy.watch_bodies=maybe":        "true or false",
+		"policy.watch_bodies=maybe":        "true|false",
 		"replicas=0":                       "replicas",
 		"proxy=nginx":                      "envoy-gateway",
 		"proxy=envoy-gateway":              "set envoyGateway.gateway",

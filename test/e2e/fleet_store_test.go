@@ -2,7 +2,9 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -99,6 +101,21 @@ func TestFleetPasswordIsReadAfreshAndNeverShown(t *testing.T) {
 		require.NoError(t, overwrite(file, password+"\n"))
 		f.requireSharing(s)
 		assert.NotContains(t, shown+s.metrics()+s.Server.Log()+quoted.Server.Log(), mark)
+	})
+}
+
+func TestFleetNeedsOnlyThePermissionsInTheManual(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/fleet.md")
+	require.NoError(t, err)
+	rules := regexp.MustCompile("ACL SETUSER plimsoll on >PASSWORD ([^`]+)`").FindSubmatch(manual)
+	require.NotNil(t, rules)
+	onBothFronts(t, func(t *testing.T, front rig.Front) {
+		f, file := newFleet(t, front), filepath.Join(t.TempDir(), "password")
+		require.NoError(t, overwrite(file, "sesame"))
+		store := f.startStore("")
+		_, err := store.Do(append([]string{"ACL", "SETUSER", "plimsoll", "on", ">sesame"}, strings.Fields(string(rules[1]))...)...)
+		require.NoError(t, err)
+		f.requireSharing(f.add(tenThrough("url: 'valkey://plimsoll@%s', password_file: '%s'", store.Addr, file)))
 	})
 }
 

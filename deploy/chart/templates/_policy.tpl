@@ -1,33 +1,56 @@
 {{/* What the policy asks of Envoy. test/deploy holds these to `extproc generate`. */}}
 
-{{- define "plimsoll.mode" -}}
-{{- $mode := "shadow" }}
-{{- range .Values.policy.pools }}
-  {{- $pool := . | default dict }}
-  {{- if and (pick $pool "requests" "bytes" "adaptive") (not $pool.mode) }}{{ $mode = "enforce" }}{{ end }}
+{{/* The policy that the pods get. */}}
+{{- define "plimsoll.policy" -}}
+{{- $policy := deepCopy .Values.policy }}
+{{- $modes := include "plimsoll.modes" . | fromJson }}
+{{- range include "plimsoll.rules" . | fromJsonArray }}
+  {{- if not (hasKey $modes ((.).pool | default "default" | toString)) }}
+    {{- fail (printf "policy.rules: there is no such pool as %q; add it under policy.pools, or name one of these: %s" (toString .pool) (keys $modes | sortAlpha | join ", ")) }}
+  {{- end }}
 {{- end }}
-{{- .Values.policy.mode | default $mode }}
+{{- if not $policy.mode }}
+  {{- $_ := set $policy "mode" "shadow" }}
+  {{- range $name, $mode := $modes }}
+    {{- if eq $mode "enforce" }}{{ $_ := set (get $policy.pools $name) "mode" $mode }}{{ end }}
+  {{- end }}
+{{- end }}
+{{- $_ := set $policy "watch_bodies" (eq (include "plimsoll.watchBodies" .) "true") }}
+{{- with include "plimsoll.fleet" . }}{{ $_ := set $policy "fleet" (fromJson .) }}{{ end }}
+{{- toYaml $policy }}
+{{- end }}
+
+{{/* As JSON. One rule may stand in place of a list. */}}
+{{- define "plimsoll.rules" -}}
+{{- $rules := .Values.policy.rules | default list }}
+{{- ternary (list $rules) $rules (kindIs "map" $rules) | toJson }}
+{{- end }}
+
+{{/* Each pool's mode, as JSON. With none written, only a limit of its own makes a pool enforce, so one team's limit touches no other. */}}
+{{- define "plimsoll.modes" -}}
+{{- $modes := dict }}
+{{- range $name, $pool := merge (deepCopy (.Values.policy.pools | default dict)) (dict "default" dict) }}
+  {{- $byLimits := ternary "shadow" "enforce" (empty (pick ($pool | default dict) "requests" "bytes" "adaptive")) }}
+  {{- $_ := set $modes $name (($pool).mode | default $.Values.policy.mode | default $byLimits | lower) }}
+{{- end }}
+{{- toJson $modes }}
 {{- end }}
 
 {{/* Not empty if any pool enforces. */}}
 {{- define "plimsoll.enforces" -}}
-{{- range merge (deepCopy (.Values.policy.pools | default dict)) (dict "default" dict) }}
-  {{- if ne ((. | default dict).mode | default (include "plimsoll.mode" $) | lower) "shadow" }}true{{ end }}
-{{- end }}
+{{- if has "enforce" (include "plimsoll.modes" . | fromJson | values) }}true{{ end }}
 {{- end }}
 
 {{/* true or false. Watching costs retries, so it waits for a limit on bytes, and for routes that can be made safe. */}}
 {{- define "plimsoll.watchBodies" -}}
 {{- $watch := false }}
 {{- if hasKey .Values.policy "watch_bodies" }}
-  {{- $written := .Values.policy.watch_bodies | toString | lower }}
-  {{- $watch = has $written (list "true" "yes" "on") }}
-  {{- if not (or $watch (has $written (list "false" "no" "off"))) }}{{ fail "set policy.watch_bodies to true or false" }}{{ end }}
+  {{- $watch = has (.Values.policy.watch_bodies | toString | lower) (list "true" "yes" "on") }}
 {{- else if eq .Values.proxy "istio" }}
   {{- range .Values.policy.pools }}
     {{- if pick (. | default dict) "bytes" "max_body" "weigh" }}{{ $watch = true }}{{ end }}
   {{- end }}
-  {{- range .Values.policy.rules }}
+  {{- range include "plimsoll.rules" . | fromJsonArray }}
     {{- if hasKey (. | default dict) "max_body" }}{{ $watch = true }}{{ end }}
   {{- end }}
 {{- end }}
@@ -75,8 +98,7 @@
 {{- end }}
 {{- $callers := toStrings ($policy.priority).trust }}
 {{- $kinds := list (($policy.tenant).from | toString | lower) }}
-{{- $rules := $policy.rules | default list }}
-{{- range ternary (list $rules) $rules (kindIs "map" $rules) }}
+{{- range include "plimsoll.rules" . | fromJsonArray }}
   {{- $named = concat $named (keys ((.match).headers | default dict) | sortAlpha) }}
   {{- $callers = concat $callers (toStrings (.match).source) }}
   {{- if (.match).route }}{{ $kinds = append $kinds "route" }}{{ end }}

@@ -17,10 +17,8 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "plimsoll.selector" . | nindent 8 }}
-        # The gateway dials these pods directly, without the mesh's TLS.
-        sidecar.istio.io/inject: "false"
-        istio.io/dataplane-mode: none
+        {{- $labels := include "plimsoll.selector" . | fromYaml }}
+        {{- merge $labels (include "plimsoll.podLabels" . | fromYaml) | toYaml | nindent 8 }}
       # No checksum of the policy: a restart would lose the counts, and a reload keeps them.
       {{- $scrape := dict }}
       {{- if eq .Values.monitoring.scrape "annotations" }}
@@ -28,13 +26,11 @@ spec:
       {{- end }}
       annotations: {{ mergeOverwrite $scrape .Values.podAnnotations | toJson }}
     spec:
-      automountServiceAccountToken: false
-      # A Service named plimsoll would otherwise set PLIMSOLL_* variables.
-      enableServiceLinks: false
+      {{- include "plimsoll.placement" . | nindent 6 }}
+      {{- with .Values.affinity }}
+      affinity: {{ toJson . }}
+      {{- end }}
       terminationGracePeriodSeconds: {{ add .Values.drain.timeoutSeconds 5 }}
-      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
-      nodeSelector: {{ toJson .Values.nodeSelector }}
-      tolerations: {{ toJson .Values.tolerations }}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -44,8 +40,7 @@ spec:
               {{- include "plimsoll.selector" . | nindent 14 }}
       containers:
         - name: plimsoll
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "plimsoll.container" . | nindent 10 }}
           args:
             - serve
             - --listen=:9002
@@ -57,6 +52,12 @@ spec:
             # Envoy Gateway's timer cannot be extended.
             - --max-wait={{ divf (include "plimsoll.messageTimeout" .) 2 }}s
             {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          {{- with .Values.extraEnv }}
+          env: {{ toJson . }}
+          {{- end }}
           ports:
             - {name: grpc, containerPort: 9002}
             - {name: admin, containerPort: 9090}
@@ -66,14 +67,6 @@ spec:
           livenessProbe:
             httpGet: {path: /healthz, port: admin}
             timeoutSeconds: 5
-          resources: {{ toJson .Values.resources }}
-          securityContext:
-            runAsNonRoot: true
-            runAsUser: 65532
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-            seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             # The whole directory, since a subPath is never updated.
             - {name: policy, mountPath: /etc/plimsoll, readOnly: true}
