@@ -19,12 +19,14 @@ spec:
             - --policy=/etc/plimsoll/policy.yaml
           ports:
             - {name: plimsoll-admin, containerPort: 9090}
+          # Istio sends HTTP probes through its agent, which before Kubernetes 1.33 starts only after this container has.
           startupProbe:
-            httpGet: {path: /readyz, port: 9090}
+            exec: {command: [/extproc, healthcheck]}
+            timeoutSeconds: 5
             periodSeconds: 1
             failureThreshold: 60
           livenessProbe:
-            httpGet: {path: /healthz, port: 9090}
+            exec: {command: [/extproc, healthcheck]}
             timeoutSeconds: 5
           resources:
             requests: {cpu: 100m, memory: 64Mi}

@@ -129,6 +129,10 @@ func Istio(p *policy.Policy, o Options) (string, error) {
 		}
 	}
 	values["context"] = "GATEWAY"
+	// In Istio's root namespace, a filter would otherwise reach like-labelled gateways everywhere.
+	if o.AtGateway && o.Namespace != "" {
+		values["proxy"] = "proxy: {metadata: {NAMESPACE: " + quote(o.Namespace) + "}}"
+	}
 	if !o.AtGateway {
 		if p.Reads.Attributes&policy.Address != 0 {
 			return "", errAddressAtSidecar

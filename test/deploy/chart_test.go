@@ -61,6 +61,8 @@ func serve(t *testing.T, manifests string, container any) *rig.Server {
 	for _, probe := range []string{"startupProbe", "readinessProbe", "livenessProbe"} {
 		if path, ok := at(container, probe, "httpGet", "path").(string); ok {
 			require.NoError(t, server.AwaitReady(server.Admin, path))
+		} else if command := at(container, probe, "exec", "command"); command != nil {
+			extproc(t, append(texts(command)[1:], "--admin", server.Admin)...)
 		}
 	}
 	return server

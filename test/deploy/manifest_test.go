@@ -127,7 +127,7 @@ type proxy struct {
 
 var (
 	istio = proxy{"EnvoyFilter", nil, []string{
-		"istio", "--context=gateway", "--selector=istio=ingressgateway", "--address=plimsoll." + namespace + ".svc:9002",
+		"istio", "--context=gateway", "--namespace=" + namespace, "--selector=istio=ingressgateway", "--address=plimsoll." + namespace + ".svc:9002",
 	}}
 	envoyGateway = proxy{"EnvoyExtensionPolicy", []string{"proxy=envoy-gateway", "envoyGateway.gateway=edge"}, []string{
 		"gateway", "--gateway=edge",

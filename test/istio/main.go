@@ -1,6 +1,7 @@
 // Command istio prints the Envoy configuration that Istio's own code makes of
-// the resources on standard input, as an admin config_dump. It all happens in
-// memory: no agent or discovery server starts.
+// the resources on standard input, as an admin config_dump, or with -inject the
+// workloads with their proxy. It all happens in memory:
+// no agent or discovery server starts.
 package main
 
 import (
@@ -25,19 +26,23 @@ func main() {
 	kind := flag.String("type", "sidecar", "sidecar, or router for a gateway")
 	namespace := flag.String("namespace", "default", "the proxy's namespace")
 	selector := flag.String("labels", "", "the proxy's labels, as NAME=VALUE,...")
+	injector := flag.String("inject", "", "run the injector, with its ConfigMap's files in this directory")
 	flag.Parse()
-	if err := run(model.NodeType(*kind), *namespace, *selector); err != nil {
+	// Standard output is for the result.
+	logging := istiolog.DefaultOptions()
+	logging.OutputPaths = []string{"stderr"}
+	err := istiolog.Configure(logging)
+	if err == nil && *injector != "" {
+		err = injectProxy(*injector)
+	} else if err == nil {
+		err = translate(model.NodeType(*kind), *namespace, *selector)
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(kind model.NodeType, namespace, selector string) error {
-	// Standard output is for the result.
-	logging := istiolog.DefaultOptions()
-	logging.OutputPaths = []string{"stderr"}
-	if err := istiolog.Configure(logging); err != nil {
-		return err
-	}
+func translate(kind model.NodeType, namespace, selector string) error {
 	podLabels, err := labels.ConvertSelectorToLabelsMap(selector)
 	if err != nil {
 		return err
@@ -53,7 +58,7 @@ func run(kind model.NodeType, namespace, selector string) error {
 			ConfigNamespace: namespace,
 			IPAddresses:     []string{"127.0.0.1"},
 			Labels:          podLabels,
-			Metadata:        &model.NodeMetadata{Namespace: namespace, Labels: podLabels, IstioVersion: "1.31.0"},
+			Metadata:        &model.NodeMetadata{Namespace: namespace, Labels: podLabels, IstioVersion: "1.31.0", Raw: map[string]any{"NAMESPACE": namespace}},
 		})
 		fmt.Println(protojson.Format(dump(mesh, proxy)))
 	})

@@ -12,6 +12,7 @@ spec:
     - applyTo: CLUSTER
       match:
         context: GATEWAY
+        proxy: {metadata: {NAMESPACE: {{ quote $.Release.Namespace }}}}
       patch:
         operation: ADD
         value:
@@ -50,6 +51,7 @@ spec:
     - applyTo: HTTP_FILTER
       match:
         context: GATEWAY
+        proxy: {metadata: {NAMESPACE: {{ quote $.Release.Namespace }}}}
         listener:
           filterChain:
             filter:
@@ -96,6 +98,7 @@ spec:
     - applyTo: NETWORK_FILTER
       match:
         context: GATEWAY
+        proxy: {metadata: {NAMESPACE: {{ quote $.Release.Namespace }}}}
         listener:
           filterChain:
             filter:
@@ -113,6 +116,7 @@ spec:
     - applyTo: VIRTUAL_HOST
       match:
         context: GATEWAY
+        proxy: {metadata: {NAMESPACE: {{ quote $.Release.Namespace }}}}
       patch:
         operation: MERGE
         value:
@@ -120,6 +124,7 @@ spec:
     - applyTo: NETWORK_FILTER
       match:
         context: GATEWAY
+        proxy: {metadata: {NAMESPACE: {{ quote $.Release.Namespace }}}}
         listener:
           filterChain:
             filter:

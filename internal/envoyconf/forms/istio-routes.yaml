@@ -1,6 +1,7 @@
 - applyTo: VIRTUAL_HOST
   match:
     context: ${context}
+    ${proxy}
   patch:
     operation: MERGE
     value:
@@ -8,6 +9,7 @@
 - applyTo: NETWORK_FILTER
   match:
     context: ${context}
+    ${proxy}
     listener:
       filterChain:
         filter:

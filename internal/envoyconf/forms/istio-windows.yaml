@@ -3,6 +3,7 @@
 - applyTo: NETWORK_FILTER
   match:
     context: ${context}
+    ${proxy}
     listener:
       filterChain:
         filter:

@@ -11,6 +11,7 @@ spec:
     - applyTo: CLUSTER
       match:
         context: ${context}
+        ${proxy}
       patch:
         operation: ADD
         value:
@@ -20,6 +21,7 @@ spec:
     - applyTo: HTTP_FILTER
       match:
         context: ${context}
+        ${proxy}
         listener:
           filterChain:
             filter:
