@@ -1,8 +1,12 @@
 package deploy
 
 import (
+	"regexp"
+	"slices"
+	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"plimsoll/test/rig"
@@ -17,11 +21,14 @@ func translateGateway(t *testing.T, manifests string) dump {
 	for _, o := range parse(t, join(manifests, read(t, "test/kind/manifests/envoy-gateway.yaml"),
 		read(t, "test/kind/manifests/service.yaml"), read(t, "test/deploy/testdata/envoy-gateway.yaml"))) {
 		// What the API server would fill in.
+		if o["kind"] == "Gateway" && strings.Contains(manifests, "kind: EnvoyProxy") {
+			o["spec"].(object)["infrastructure"] = object{"parametersRef": object{"group": "gateway.envoyproxy.io", "kind": "EnvoyProxy", "name": "edge"}}
+		}
 		switch o["kind"] {
 		case "Service":
 			o["spec"].(object)["clusterIP"] = "127.0.0.1"
 			fallthrough
-		case "Gateway", "HTTPRoute", "EnvoyExtensionPolicy", "ClientTrafficPolicy", "SecurityPolicy":
+		case "Gateway", "HTTPRoute", "EnvoyExtensionPolicy", "ClientTrafficPolicy", "SecurityPolicy", "EnvoyProxy":
 			o["metadata"].(object)["namespace"] = namespace
 			fallthrough
 		case "GatewayClass", "Namespace":
@@ -49,4 +56,19 @@ func TestEnvoyGatewaysCallTimeoutEndsNoReservation(t *testing.T) {
 		at(filter, "typedConfig", "grpcService").(object)["timeout"] = "0.001s"
 	}
 	through(t, serveChart(t, manifests).Addr, d.graft()).Run()
+}
+
+func TestManualsFilterOrderPutsAuthorizationFirst(t *testing.T) {
+	t.Parallel()
+	order := regexp.MustCompile("(?s)```yaml\n(apiVersion[^`]*kind: EnvoyProxy[^`]*)```").FindStringSubmatch(read(t, "docs/envoy-gateway.md"))
+	require.NotNil(t, order)
+	chart := envoyGateway.chart(t, "{}")
+	for manifests, want := range map[string]bool{chart: false, join(chart, order[1]): true} {
+		managers := find(translateGateway(t, manifests).tree, func(o object) bool { return len(find(o["httpFilters"], isOurFilter)) > 0 })
+		require.Len(t, managers, 1)
+		filters := managers[0]["httpFilters"].([]any)
+		require.Contains(t, format(t, filters), "envoy.filters.http.rbac")
+		ours := slices.IndexFunc(filters, func(f any) bool { return isOurFilter(f.(object)) })
+		assert.Equal(t, want, strings.Contains(format(t, filters[:ours]), "envoy.filters.http.rbac"))
+	}
 }

@@ -3,14 +3,21 @@ package deploy
 import (
 	"fmt"
 	"net/http"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
+	metricsv3 "github.com/envoyproxy/go-control-plane/envoy/config/metrics/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"plimsoll/test/rig"
 )
@@ -54,7 +61,8 @@ func TestAlertsFireWhenTheyShould(t *testing.T) {
 	t.Parallel()
 	run(t, "", tool(t, "promtool"), "test", "rules", "testdata/alerts_test.yaml")
 	for _, alert := range values(t, alertsFile, "alert") {
-		assert.Contains(t, read(t, "test/deploy/testdata/alerts_test.yaml"), alert, "has no test")
+		tests := read(t, "test/deploy/testdata/alerts_test.yaml") + read(t, "test/deploy/monitoring_test.go")
+		assert.True(t, strings.Contains(tests, alert), "%s has no test", alert)
 		assert.Contains(t, read(t, "docs/operations.md"), alert, "has no advice")
 	}
 }
@@ -87,23 +95,67 @@ func TestEveryMetricNamedIsExportedAndWellFormed(t *testing.T) {
 	}
 }
 
+// likeIstio has Envoy name its statistics as Istio's bootstrap does.
+func likeIstio(c *rig.Config) {
+	c.Manager.StatPrefix = "outbound_0.0.0.0_8080;"
+	c.Bootstrap.StatsConfig = &metricsv3.StatsConfig{UseAllDefaultTags: wrapperspb.Bool(false), StatsTags: []*metricsv3.TagSpecifier{{
+		TagName: "http_conn_manager_prefix", TagValue: &metricsv3.TagSpecifier_Regex{Regex: `^http\.(([_.\w]*);\.)`},
+	}}}
+}
+
 // Real Envoys give the series, which then go on rising as they began.
-func TestOnlyTheEnvoyWithoutTheFilterAlerts(t *testing.T) {
+func TestEachStateOfARealEnvoyFiresItsOwnAlert(t *testing.T) {
 	t.Parallel()
-	counter := regexp.MustCompile(`(?m)^(envoy_http_\w+)\{(.+)\} (\d+)$`)
-	var series []object
-	for instance, server := range map[string]*rig.ServerOptions{"sound": {}, "bare": nil} {
-		for _, m := range counter.FindAllStringSubmatch(scrape(t, afterOneRequest(t, server).Envoy), -1) {
-			series = append(series, object{"series": fmt.Sprintf(`%s{job="envoy",instance=%q,%s}`, m[1], instance, m[2]), "values": "0+" + m[3] + "x20"})
+	failClosed := func(c *rig.Config) { c.Filter.FailureModeAllow = false }
+	impatient := func(c *rig.Config) { c.Filter.MessageTimeout = durationpb.New(100 * time.Millisecond) }
+	someRoutes := func(c *rig.Config) {
+		c.Route("http").Match = &routev3.RouteMatch{PathSpecifier: &routev3.RouteMatch_Path{Path: "/"}}
+	}
+	counter := regexp.MustCompile(`(?m)^(envoy_http_\w+)\{(.*)\} (\d+)$`)
+	var series, firing []object
+	for state, c := range map[string]struct {
+		bare   bool
+		signal os.Signal
+		edits  []rig.Edit
+		alert  string
+	}{
+		"sound":           {},
+		"half are 404":    {edits: []rig.Edit{someRoutes}},
+		"bare":            {bare: true, alert: "PlimsollBypassed"},
+		"dead and open":   {signal: os.Kill, alert: "PlimsollFailingOpen"},
+		"dead and closed": {signal: os.Kill, edits: []rig.Edit{failClosed}, alert: "PlimsollFailingClosed"},
+		"hung and closed": {signal: syscall.SIGSTOP, edits: []rig.Edit{failClosed, impatient}, alert: "PlimsollFailingClosed"},
+	} {
+		for style, edits := range map[string][]rig.Edit{"plain": c.edits, "Istio": append([]rig.Edit{likeIstio}, c.edits...)} {
+			options := rig.StackOptions{Server: &rig.ServerOptions{}, Envoy: rig.EnvoyOptions{Edits: edits}}
+			if c.bare {
+				options.Server = nil
+			}
+			stack, err := rig.StartStack(options)
+			rig.Check(t, err)
+			if c.signal != nil {
+				require.NoError(t, stack.Server.Signal(c.signal))
+			}
+			for _, path := range []string{"/", "/other", "/", "/other"} {
+				resp, err := http.Get(stack.Envoy.URL() + path)
+				require.NoError(t, err)
+				resp.Body.Close()
+			}
+			instance := state + ", " + style
+			for _, m := range counter.FindAllStringSubmatch(scrape(t, stack.Envoy), -1) {
+				series = append(series, object{"series": fmt.Sprintf(`%s{job="envoy",instance=%q,%s}`, m[1], instance, m[2]), "values": "0+" + m[3] + "x80"})
+			}
+			if assert.NoError(t, stack.Stop()); c.alert != "" {
+				firing = append(firing, object{"labels": fmt.Sprintf(`{alertname=%q, alertstate="firing", instance=%q}`, c.alert, instance), "value": 1})
+			}
 		}
 	}
 	alerts, err := filepath.Abs(filepath.Join(root, alertsFile))
 	require.NoError(t, err)
 	run(t, "", tool(t, "promtool"), "test", "rules", file(t, format(t, object{
 		"rule_files": []string{alerts},
-		"tests": []object{{"interval": "1m", "input_series": series, "promql_expr_test": []object{{
-			"expr": "count by (alertname, alertstate, instance) (ALERTS)", "eval_time": "20m",
-			"exp_samples": []object{{"labels": `{alertname="PlimsollBypassed", alertstate="firing", instance="bare"}`, "value": 1}},
+		"tests": []object{{"interval": "15s", "input_series": series, "promql_expr_test": []object{{
+			"expr": "count by (alertname, alertstate, instance) (ALERTS)", "eval_time": "20m", "exp_samples": firing,
 		}}}},
 	})))
 }

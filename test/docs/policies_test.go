@@ -9,8 +9,8 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// notPolicy is how the other YAML begins: a kustomization, and a pod's annotation.
-var notPolicy = regexp.MustCompile(`^(namespace|proxy\.istio\.io/config):`)
+// notPolicy is how the other YAML begins: a kustomization, a resource, and a pod's annotation.
+var notPolicy = regexp.MustCompile(`^(namespace|apiVersion|proxy\.istio\.io/config):`)
 
 func TestEveryPolicyIsValid(t *testing.T) {
 	t.Parallel()

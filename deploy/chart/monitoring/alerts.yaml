@@ -53,18 +53,28 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Envoy {{ $labels.instance }} gets no verdict, and lets requests through uncounted.
+      - alert: PlimsollFailingClosed
+        expr: |
+          rate(envoy_http_ext_proc_streams_failed{job!=""}[1m]) + rate(envoy_http_ext_proc_message_timeouts[1m]) > 0
+          unless rate(envoy_http_ext_proc_failure_mode_allowed[1m]) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Envoy {{ $labels.instance }} gets no verdict, and fails those requests.
       - alert: PlimsollBypassed
         # A filter that was never attached has no series, which a comparison would pass over and `unless` does not.
         # The prefixes left out are Envoy's own traffic, and Envoy Gateway's probes and scrapes.
+        # A request with no route is never asked about, and one that failed to be is for the two alerts above.
         expr: |
-          rate(envoy_http_rq_total{job!="", envoy_http_conn_manager_prefix!~"admin|async-client|eg-ready.*|eg-stats.*"}[5m]) > 0
-          unless rate(envoy_http_ext_proc_streams_started[5m]) / rate(envoy_http_rq_total[5m]) > 0.95
+          rate(envoy_http_rq_total{job!="", envoy_http_conn_manager_prefix!~"admin|async-client|eg-ready.*|eg-stats.*"}[5m]) - rate(envoy_http_no_route[5m]) > 0
+          unless (rate(envoy_http_ext_proc_streams_started[5m]) + rate(envoy_http_ext_proc_streams_failed[5m]))
+            / (rate(envoy_http_rq_total[5m]) - rate(envoy_http_no_route[5m])) > 0.95
         for: 10m
         labels: {severity: critical}
         annotations:
           summary: Envoy {{ $labels.instance }} routes requests without asking Plimsoll.
       - alert: PlimsollEnvoyNotScraped
-        expr: absent(envoy_http_rq_total{job!=""})
+        expr: absent(envoy_http_rq_total{job!=""} and envoy_http_no_route)
         for: 15m
         labels: {severity: warning}
         annotations:

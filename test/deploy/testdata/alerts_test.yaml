@@ -5,6 +5,7 @@ tests:
     interval: 15s
     input_series:
       - &envoy {series: 'envoy_http_rq_total{job="envoy"}', values: 0x80}
+      - &noRoute {series: 'envoy_http_no_route{job="envoy"}', values: 0x80}
       - {series: 'plimsoll_shed_total{instance="a", pool="api", priority="high", reason="timeout"}', values: 0+1x80}
       - {series: 'plimsoll_shed_total{instance="b", pool="api", priority="high", reason="queue_full"}', values: 0+1x80}
       - {series: 'plimsoll_shed_total{pool="api", priority="low", reason="timeout"}', values: 0+100x80}
@@ -21,6 +22,7 @@ tests:
     interval: 15s
     input_series:
       - *envoy
+      - *noRoute
       - {series: 'plimsoll_admitted_total{pool="full", priority="normal"}', values: 0+100x80}
       - {series: 'plimsoll_shed_total{pool="full", priority="normal", reason="timeout"}', values: 0+10x80}
       - {series: 'plimsoll_admitted_total{pool="busy", priority="normal"}', values: 0+100x80}
@@ -35,6 +37,7 @@ tests:
     interval: 15s
     input_series:
       - *envoy
+      - *noRoute
       - {series: 'plimsoll_wait_seconds_bucket{pool="slow", le="0.5"}', values: 0+80x80}
       - {series: 'plimsoll_wait_seconds_bucket{pool="slow", le="1"}', values: 0+100x80}
       - {series: 'plimsoll_wait_seconds_bucket{pool="slow", le="+Inf"}', values: 0+100x80}
@@ -51,6 +54,7 @@ tests:
     interval: 1m
     input_series:
       - *envoy
+      - *noRoute
       - {series: 'plimsoll_policy_reload_failed{instance="a"}', values: 1x10 0x10}
       - {series: 'plimsoll_tls_reload_failed{instance="a"}', values: 0x20}
       - {series: 'plimsoll_policy_reload_failed{instance="b"}', values: 0x20}
@@ -71,12 +75,17 @@ tests:
     interval: 15s
     input_series:
       - {series: 'envoy_http_rq_total{job="envoy", instance="sound"}', values: 0+100x80}
+      - {series: 'envoy_http_no_route{job="envoy", instance="sound"}', values: 0x80}
+      - {series: 'envoy_http_ext_proc_streams_failed{job="envoy", instance="sound"}', values: 0x80}
       - {series: 'envoy_http_ext_proc_streams_started{job="envoy", instance="sound"}', values: 0+120x80}
       - {series: 'envoy_http_ext_proc_failure_mode_allowed{job="envoy", instance="sound"}', values: 7x80}
       - {series: 'envoy_http_rq_total{job="envoy", instance="sound", envoy_http_conn_manager_prefix="eg-ready-http"}', values: 0+1x80}
       - {series: 'envoy_http_rq_total{job="envoy", instance="idle"}', values: 5x80}
       - {series: 'envoy_http_rq_total{job="envoy", instance="never attached"}', values: 0+100x80}
+      - {series: 'envoy_http_no_route{job="envoy", instance="never attached"}', values: 0x80}
       - {series: 'envoy_http_rq_total{job="envoy", instance="some routes"}', values: 0+100x80}
+      - {series: 'envoy_http_no_route{job="envoy", instance="some routes"}', values: 0x80}
+      - {series: 'envoy_http_ext_proc_streams_failed{job="envoy", instance="some routes"}', values: 0x80}
       - {series: 'envoy_http_ext_proc_streams_started{job="envoy", instance="some routes"}', values: 0+70x80}
       - {series: 'envoy_http_ext_proc_failure_mode_allowed{job="envoy", instance="open"}', values: 0+100x80}
     promql_expr_test:

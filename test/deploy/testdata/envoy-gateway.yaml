@@ -15,3 +15,7 @@ spec:
         localJWKS:
           type: Inline
           inline: '{"keys": [{"kty": "oct", "k": "dGVzdA"}]}'
+  authorization:
+    defaultAction: Allow
+    rules:
+      - {action: Deny, principal: {clientCIDRs: [192.0.2.0/24]}}
