@@ -62,7 +62,7 @@ func TestAlertsFireWhenTheyShould(t *testing.T) {
 	run(t, "", tool(t, "promtool"), "test", "rules", "testdata/alerts_test.yaml")
 	for _, alert := range values(t, alertsFile, "alert") {
 		tests := read(t, "test/deploy/testdata/alerts_test.yaml") + read(t, "test/deploy/monitoring_test.go")
-		assert.True(t, strings.Contains(tests, alert), "%s has no test", alert)
+		assert.Contains(t, tests, alert, "has no test")
 		assert.Contains(t, read(t, "docs/operations.md"), alert, "has no advice")
 	}
 }
@@ -145,7 +145,8 @@ func TestEachStateOfARealEnvoyFiresItsOwnAlert(t *testing.T) {
 			for _, m := range counter.FindAllStringSubmatch(scrape(t, stack.Envoy), -1) {
 				series = append(series, object{"series": fmt.Sprintf(`%s{job="envoy",instance=%q,%s}`, m[1], instance, m[2]), "values": "0+" + m[3] + "x80"})
 			}
-			if assert.NoError(t, stack.Stop()); c.alert != "" {
+			require.NoError(t, stack.Stop())
+			if c.alert != "" {
 				firing = append(firing, object{"labels": fmt.Sprintf(`{alertname=%q, alertstate="firing", instance=%q}`, c.alert, instance), "value": 1})
 			}
 		}

@@ -57,7 +57,7 @@ func TestChartsSchemaFollowsThePolicys(t *testing.T) {
 	if *update {
 		require.NoError(t, os.WriteFile(filepath.Join(root, path), []byte(want), 0o644))
 	}
-	assert.True(t, want == read(t, path), "run go test ./test/deploy -run Schema -update")
+	assert.Equal(t, want, read(t, path), "run go test ./test/deploy -run Schema -update")
 }
 
 func TestBadPolicyFailsTheInstall(t *testing.T) {
@@ -72,7 +72,7 @@ func TestBadPolicyFailsTheInstall(t *testing.T) {
 		"rules: [{match: {pth: /a}}]":                       "'pth' not allowed",
 	} {
 		_, err := rig.Output(format(t, object{"policy": parse(t, policy)[0]}), tool(t, "helm"), "template", root+"/deploy/chart", "--values=-")
-		assert.ErrorContains(t, err, want, policy)
+		require.ErrorContains(t, err, want, policy)
 	}
 	serveChart(t, istio.chart(t, "{mode: Shadow, pools: {a: , 404: {queue: {order: FIFO}}}, rules: [{pool: default, priority: best_effort}, {pool: 404}, {pool: a}]}"))
 }
