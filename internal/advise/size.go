@@ -120,6 +120,9 @@ func (out *sizing) sizeBodies(pool *policy.Pool, all *Seen, heaviest int64) {
 		out.maxBody.evidence = "the largest body was " + policy.Size(all.Largest).Rounded() + " as sent"
 		if pool.Decodes && all.Undecoded == 0 {
 			out.maxBody.evidence = "the largest body decoded to " + policy.Size(all.Largest).Rounded()
+			if all.Largest > pool.MaxBody {
+				out.maxBody.evidence += " by an estimate, since decoding stops at max_body (raise it in shadow mode, to measure)"
+			}
 		}
 	}
 	largest := roundDown(all.Largest * 5 / 4)

@@ -121,6 +121,10 @@ func NewMeter(p Plan, guessed bool) Meter {
 	if guessed {
 		m.held = p.Cap
 	}
+	// The service may be a margin ahead when the cap is seen to be passed, and that too must fit in the pool.
+	if (p.Encoding == Gzip || p.Encoding == Deflate) && p.Room > 2*flateMargin {
+		m.Cap = min(p.Cap, p.Room-flateMargin)
+	}
 	if p.Encoding != Identity && p.Kind == Growing {
 		m.startDecoder()
 	}
@@ -143,7 +147,7 @@ func (m *Meter) Close() {
 	}
 }
 
-// Ration bounds the decoding that Count does from now on, to about the work of writing so many bytes.
+// Ration bounds the decoding that Count does from now on, to about the work of writing so many zeros.
 func (m *Meter) Ration(work int64) { m.work = work }
 
 // Behind reports that the ration ran out. Count must then be given what it did not take, even if that is

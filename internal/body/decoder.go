@@ -46,14 +46,14 @@ type progress struct {
 	margin int64
 }
 
-// These are amounts of work, in bytes written.
+// These are amounts of work. One is the time to write a byte that repeats the last, about a quarter of a nanosecond.
 const (
-	// decodingCost is for each byte that is read to be decoded, since input that decodes to nothing takes time too.
-	decodingCost = 8
+	// decodingCost is for each byte that is read to be decoded, which is where most of the time goes.
+	decodingCost = 28
 	// startCost is for each decoder, since a chunk may hold thousands of tiny messages.
-	startCost = 4 << 10
+	startCost = 16 << 10
 	// mostAtOnce is for a small first piece.
-	mostAtOnce = 256 << 10
+	mostAtOnce = 512 << 10
 )
 
 // smallPiece is in bytes as sent.
@@ -62,7 +62,7 @@ const smallPiece = 8 << 10
 // feed decodes as much of piece as the work allows, and takes that from it. It returns how much of piece it took.
 func (d *decoder) feed(piece []byte, work *int64) (taken int) {
 	if d.done || len(piece) == 0 && !d.behind {
-		d.grow(d.ratio * float64(len(piece)))
+		d.estimate(len(piece))
 		return len(piece)
 	}
 	d.work, taken = *work, len(piece)
@@ -119,9 +119,16 @@ func (d *decoder) end() {
 
 // estimateTheRest takes what has not been decoded to be like what has.
 func (d *decoder) estimateTheRest() {
-	buffered := int64(d.buffer.Buffered())
-	d.estimating, d.ratio = true, float64(d.written)/float64(max(d.read-buffered, 1))
-	d.grow(d.ratio * float64(buffered+int64(len(d.first)+len(d.input))))
+	buffered := d.buffer.Buffered()
+	d.estimating, d.ratio = true, float64(d.written)/float64(max(d.read-int64(buffered), 1))
+	d.estimate(buffered + len(d.first) + len(d.input))
+}
+
+// mostEstimated is in times the cap. An estimate can be wrong a thousandfold, and must not ruin what shadow mode has seen.
+const mostEstimated = 4
+
+func (d *decoder) estimate(sent int) {
+	d.grow(min(d.ratio*float64(sent), float64(max(mostEstimated*d.most-d.size, 0))))
 }
 
 // mostBelieved keeps sums of the sizes that bodies state from overflowing.

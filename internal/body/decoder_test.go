@@ -68,7 +68,8 @@ var (
 			return s2.NewWriter(w, s2.WriterBlockSize(64<<10), s2.WriterConcurrency(1))
 		}),
 			func(r io.Reader) (io.Reader, error) { return snappy.NewReader(r), nil }},
-		"zlib": {Deflate, written(func(w io.Writer) io.WriteCloser { return zlib.NewWriter(w) }), func(r io.Reader) (io.Reader, error) { return zlib.NewReader(r) }},
+		"gzip with padding": {Gzip, inTwo(func(plain []byte) []byte { return append(gzipped(plain), 0, 0, 0) }, gzipped), nil},
+		"zlib":              {Deflate, written(func(w io.Writer) io.WriteCloser { return zlib.NewWriter(w) }), func(r io.Reader) (io.Reader, error) { return zlib.NewReader(r) }},
 		"bare deflate": {Deflate, written(func(w io.Writer) io.WriteCloser {
 			f, _ := flate.NewWriter(w, flate.BestSpeed)
 			return f
@@ -187,6 +188,7 @@ func TestBombIsDecodedInFlatMemory(t *testing.T) {
 func TestBodyThatCannotBeCountedWeighsTheCap(t *testing.T) {
 	hugeWindow := []byte("\x28\xb5\x2f\xfd\x00\xa0\x09\x00\x00a")
 	assert.EqualValues(t, 9999, decoding(Growing, Zstd, 9999).Add(hugeWindow, true).Bytes)
+	assert.EqualValues(t, 9999, decoding(Growing, Snappy, 9999).Add([]byte(javaMagic+"more"), true).Bytes)
 	growingWindow := []byte("\x28\xb5\x2f\xfd\x00\x00\x09\x00\x00a\x28\xb5\x2f\xfd\x00\x68\x09\x00\x00a")
 	assert.EqualValues(t, 9999, decoding(Growing, Zstd, 9999).Add(growingWindow, true).Bytes)
 	assert.Equal(t, Need{Bytes: 1 << 30, Size: 1}, decoding(Messages, Unknown, 1<<29).Add(bytes.Repeat(compressedMessage([]byte("a")), 20), false))
@@ -268,6 +270,24 @@ func TestShadowModeSeesAboutTheTrueSizeWhereDecodingStops(t *testing.T) {
 	wire = wire[m.Count(wire):]
 	m.Hurry()
 	assert.InEpsilon(t, size, m.Add(wire, true).Bytes, 0.3)
+}
+
+func TestEstimateIsBounded(t *testing.T) {
+	const limit = 1 << 20
+	uneven := gzipped(append(make([]byte, 2*limit), text(rand.New(rand.NewPCG(1, 2)), 8*limit)...))
+	assert.EqualValues(t, mostEstimated*limit, decoding(Growing, Gzip, limit).Add(uneven, true).Size)
+}
+
+func TestServiceStaysWithinAPoolThatIsNoLargerThanTheCap(t *testing.T) {
+	const room = 1_000_000
+	for _, name := range []string{"gzip", "zlib"} {
+		f := formats[name]
+		m, wire, passed := new(NewMeter(Plan{Kind: Growing, Cap: room, Room: room, Scale: Unscaled, Encoding: f.Encoding}, false)), f.encode(make([]byte, 2*room)), 0
+		for !m.Add(wire[passed:passed+1], false).TooLarge {
+			passed++
+		}
+		assert.LessOrEqual(t, f.decodable(wire[:passed]), int64(room), name)
+	}
 }
 
 func TestStatedSizeIsNeverExtrapolated(t *testing.T) {

@@ -26,8 +26,22 @@ func measureGzip(d *decoder, in *bufio.Reader) error {
 		if err == nil {
 			_, err = in.Discard(trailer)
 		}
+		if err == nil {
+			err = skipZeros(in)
+		}
 		if err != nil {
 			return err
+		}
+	}
+}
+
+// skipZeros passes over padding between members, as some decoders do.
+func skipZeros(in *bufio.Reader) error {
+	for {
+		if c, err := in.ReadByte(); err != nil {
+			return err
+		} else if c != 0 {
+			return in.UnreadByte()
 		}
 	}
 }

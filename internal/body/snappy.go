@@ -5,13 +5,17 @@ import (
 	"encoding/binary"
 )
 
-// These begin the framed form, the second as S2 writes it. No sound block begins like either.
-const snappyMagic, s2Magic = "\xff\x06\x00\x00sNaPpY", "\xff\x06\x00\x00S2sTwO"
+// No sound block begins like any of these.
+const (
+	snappyMagic = "\xff\x06\x00\x00sNaPpY"
+	s2Magic     = "\xff\x06\x00\x00S2sTwO" // has the same frames
+	javaMagic   = "\x82SNAPPY\x00\x00\x00" // has frames of its own
+)
 
 // snappyBlockSize reads the size from the start of a body, if that is surely in the block form.
 func snappyBlockSize(start []byte) (size uint64, ok bool) {
 	size, n := binary.Uvarint(start)
-	return size, n > 0 && start[0] != snappyMagic[0]
+	return size, n > 0 && start[0] != snappyMagic[0] && start[0] != javaMagic[0]
 }
 
 // measureSnappy reads the size that a block states, or that each chunk of the framed form does.
@@ -22,7 +26,10 @@ func measureSnappy(d *decoder, in *bufio.Reader) error {
 		if err != nil {
 			return err
 		}
-		if string(head) != snappyMagic[:n] && string(head) != s2Magic[:n] {
+		if string(head) == javaMagic {
+			return errUncounted
+		}
+		if string(head) != snappyMagic[:n] && string(head) != s2Magic[:n] && string(head) != javaMagic[:n] {
 			return addUvarint(d, in, 0)
 		}
 	}

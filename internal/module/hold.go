@@ -71,10 +71,11 @@ func (s *Stream) keep() Status {
 }
 
 const (
-	// turnOfDecoding is in bytes. It keeps a worker for about a millisecond.
-	turnOfDecoding = 512 << 10
+	// turnOfDecoding is an amount of work that keeps a worker for about half a millisecond.
+	turnOfDecoding = 2 << 20
 	// turnsUnpaused is how many turns a chunk gets in a row, if it cannot be paused between them.
-	turnsUnpaused = 4
+	// They are enough to see a bomb pass the default max_body, since an estimate can be wrong.
+	turnsUnpaused = 18
 )
 
 // count shows the exchange what it has not seen of a part of the body. It reports false if

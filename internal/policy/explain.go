@@ -43,7 +43,7 @@ func (p *Policy) Explain(w io.Writer, req *Request) error {
 		row("release", "%s", explainRelease(c.Rule.Release, req))
 	}
 	if c.Pool.Shadow && !c.Rule.Exempt {
-		row("mode", "shadow, so nothing is refused or delayed")
+		row("mode", "shadow, so this is only what would happen: nothing is refused or delayed")
 	}
 	_, err := io.WriteString(w, text)
 	return err

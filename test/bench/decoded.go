@@ -74,10 +74,11 @@ func (p posting) load(_ *entrant, envoy *rig.Envoy, d time.Duration) (turn, erro
 }
 
 func (p posting) post(transport *http.Transport, url string) error {
-	req, err := http.NewRequest(http.MethodPost, url, io.NopCloser(bytes.NewReader(p.wire)))
+	req, err := http.NewRequest(http.MethodPost, url, bytes.NewReader(p.wire))
 	if err != nil {
 		return err
 	}
+	req.ContentLength = -1
 	req.Header.Set("Content-Encoding", p.codec)
 	resp, err := transport.RoundTrip(req)
 	if err != nil {

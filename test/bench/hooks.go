@@ -7,6 +7,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"time"
@@ -63,6 +64,7 @@ func hookTimes(out table) error {
 		{fmt.Sprint(*tenants, " tenants holding"), rich, varied(), *tenants, false},
 		{"gzip bodies of 16 MiB", weighDecoded, newPosting("gzip", telemetry(16<<20)).load, 0, true},
 		{"gzip bombs", weighDecoded, bomb().load, 0, true},
+		{"gzip bombs that cannot be paused", weighDecoded + "\nmode: shadow", posting{"gzip", bomb().wire, http.StatusOK}.load, 0, true},
 	} {
 		if err := withService(func(service *rig.Service) error { return c.time(out, service, library, file) }); err != nil {
 			return err

@@ -180,3 +180,26 @@ func TestPageAndAdviceSayThatUnwatchedBodiesAreNotDecoded(t *testing.T) {
 		}
 	})
 }
+
+// The module cannot pause these either, and their first part says nothing of the rest.
+func TestUnevenBodyThatFollowsItsHeadersLateIsCountedExactly(t *testing.T) {
+	honest, bomb := slices.Concat(make([]byte, 3*mib), payload(mib)), slices.Concat(samples(3*mib), make([]byte, 100*mib))
+	onLatestEnvoy(t, pool("weigh: decoded, max_body: 8MiB"), func(t *testing.T, s *stack) {
+		sendLate := func(plain []byte, gate *rig.Gate) *call {
+			r, seen := encoded(t, "gzip", plain), s.Service.Seen()
+			late := s.startUpload(request{headers: r.headers, action: rig.Decode, gate: gate})
+			if s.Module {
+				await(t, "requests at the service", seen+1, s.Service.Seen)
+			}
+			late.send(r.body)
+			late.end()
+			return late.call
+		}
+		gate := s.Service.NewGate(rig.BeforeHeaders)
+		served := sendLate(honest, gate)
+		s.awaitMetric(bytesHeld, len(honest))
+		s.finish(holding{gate, []*call{served}})
+		s.requireShed(sendLate(bomb, nil).wait(), "too_large")
+		assert.LessOrEqual(t, s.Service.Peak().Bytes, 8*mib)
+	})
+}
