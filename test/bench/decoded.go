@@ -55,7 +55,8 @@ func bomb() posting {
 
 // load keeps eight going. It is by HTTP/2, on which a refusal cannot be lost to a reset.
 func (p posting) load(_ *entrant, envoy *rig.Envoy, d time.Duration) (turn, error) {
-	transport := http.Transport{Protocols: new(http.Protocols)}
+	// A client resets each stream that is refused part-way, and Envoy closes a connection that has had too many resets.
+	transport := http.Transport{Protocols: new(http.Protocols), DisableKeepAlives: p.status != http.StatusOK}
 	transport.Protocols.SetUnencryptedHTTP2(true)
 	defer transport.CloseIdleConnections()
 	var posts atomic.Int64
