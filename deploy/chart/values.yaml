@@ -23,7 +23,7 @@ failClosed: false
 # unless a pool has `shared: true` and `fleet.url` names a store.
 # Unless it sets a `mode`, each pool is in shadow mode until it has `requests`, `bytes` or `adaptive` of its own.
 # Unless it has `watch_bodies`, that is false, except on Istio once it has `bytes`, `max_body` or `weigh` anywhere.
-# A wrong key, value or pool's name fails the install or the upgrade.
+# What breaks the policy's schema, or names no pool, fails the install or the upgrade.
 policy: {}
 # Whether a Job first runs `extproc validate` on the policy, for the mistakes that only the server can see.
 validateHook: false

@@ -59,7 +59,7 @@ func valueSchema(t reflect.Type) *jsonschema.Schema {
 	case *bodyRule:
 		return numberOr(`^(grow|` + size + `)$`)
 	case *grpcStatus:
-		return numberOr(`^[A-Za-z_-]+$`)
+		return numberOr(`^([A-Za-z_-]+|[0-9]+)$`)
 	case *duration:
 		return &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Const: 0}, {Type: "string", Pattern: `^(0|([0-9.]+ *(ns|us|µs|ms|s|m|h) *)+)$`}}}
 	case *text:

@@ -109,6 +109,13 @@ func TestOneTeamsLimitTouchesNoOther(t *testing.T) {
 	}
 }
 
+func TestAdviceEnforcesNoPoolThatHasSeenNothing(t *testing.T) {
+	t.Parallel()
+	stack := afterOneRequest(t, &rig.ServerOptions{Policy: mountedPolicy(t, istio.chart(t, "pools: {idle: {}}"))})
+	pools := parse(t, extproc(t, "advise", "--admin", stack.Server.Admin))[0]["pools"]
+	assert.Equal(t, []any{"enforce", "shadow"}, []any{at(pools, "default", "mode"), at(pools, "idle", "mode")})
+}
+
 func TestNotesSayWhatIsEnforcedAndHowMuchARolloutAdmits(t *testing.T) {
 	t.Parallel()
 	notes := run(t, "", tool(t, "helm"), "install", "plimsoll", root+"/deploy/chart", "--dry-run=client", "--set", "policy.pools.a.requests=4")

@@ -38,8 +38,10 @@ func loosen(schema object) object {
 	case schema["type"] == nil:
 		return schema
 	case schema["enum"] != nil:
-		schema["pattern"] = "(?i)^(" + strings.ReplaceAll(strings.Join(texts(schema["enum"]), "|"), "-", "[-_]?") + ")$"
+		schema["pattern"] = "(?i)^(" + strings.ReplaceAll(strings.Join(texts(schema["enum"]), "|"), "-", "[-_]?") + ")?$"
 		delete(schema, "enum")
+	case schema["pattern"] != nil:
+		schema["pattern"] = "(?i)" + schema["pattern"].(string)
 	case schema["type"] == "boolean":
 		types, schema["pattern"] = append(types, "string"), "(?i)^(true|false|yes|no|on|off)$"
 	case item["properties"] != nil:
@@ -75,6 +77,7 @@ func TestBadPolicyFailsTheInstall(t *testing.T) {
 		require.ErrorContains(t, err, want, policy)
 	}
 	serveChart(t, istio.chart(t, "{mode: Shadow, pools: {a: , 404: {queue: {order: FIFO}}}, rules: [{pool: default, priority: best_effort}, {pool: 404}, {pool: a}]}"))
+	serveChart(t, istio.chart(t, "{mode: '', watch_bodies: , pools: {1000000: {}}, reply: {grpc_status: '14'}, rules: {pool: 1000000, body: Grow}}"))
 }
 
 func TestHookValidatesWhatTheSchemaCannot(t *testing.T) {

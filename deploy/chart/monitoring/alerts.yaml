@@ -74,7 +74,7 @@ groups:
         annotations:
           summary: Envoy {{ $labels.instance }} routes requests without asking Plimsoll.
       - alert: PlimsollEnvoyNotScraped
-        expr: absent(envoy_http_rq_total{job!=""} and envoy_http_no_route)
+        expr: absent(envoy_http_rq_total{job!=""}) or absent(envoy_http_no_route{job!=""})
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -5,15 +5,16 @@
 {{- $policy := deepCopy .Values.policy }}
 {{- $modes := include "plimsoll.modes" . | fromJson }}
 {{- range include "plimsoll.rules" . | fromJsonArray }}
-  {{- if not (hasKey $modes ((.).pool | default "default" | toString)) }}
-    {{- fail (printf "policy.rules: there is no such pool as %q; add it under policy.pools, or name one of these: %s" (toString .pool) (keys $modes | sortAlpha | join ", ")) }}
+  {{- $pool := (.).pool | default "default" | toJson | trimAll "\"" }}
+  {{- if not (hasKey $modes $pool) }}
+    {{- fail (printf "policy.rules: there is no such pool as %q; add it under policy.pools, or name one of these: %s" $pool (keys $modes | sortAlpha | join ", ")) }}
   {{- end }}
 {{- end }}
 {{- if not $policy.mode }}
-  {{- $_ := set $policy "mode" "shadow" }}
-  {{- range $name, $mode := $modes }}
-    {{- if eq $mode "enforce" }}{{ $_ := set (get $policy.pools $name) "mode" $mode }}{{ end }}
-  {{- end }}
+  {{- /* Each pool gets a mode of its own, so that advise too leaves alone those that have seen nothing. */}}
+  {{- $pools := $policy.pools | default dict }}
+  {{- range $name, $mode := $modes }}{{ $_ := set $pools $name (set (get $pools $name | default dict) "mode" $mode) }}{{ end }}
+  {{- $_ := set (set $policy "pools" $pools) "mode" "shadow" }}
 {{- end }}
 {{- $_ := set $policy "watch_bodies" (eq (include "plimsoll.watchBodies" .) "true") }}
 {{- with include "plimsoll.fleet" . }}{{ $_ := set $policy "fleet" (fromJson .) }}{{ end }}
@@ -44,7 +45,7 @@
 {{/* true or false. Watching costs retries, so it waits for a limit on bytes, and for routes that can be made safe. */}}
 {{- define "plimsoll.watchBodies" -}}
 {{- $watch := false }}
-{{- if hasKey .Values.policy "watch_bodies" }}
+{{- if not (kindIs "invalid" .Values.policy.watch_bodies) }}
   {{- $watch = has (.Values.policy.watch_bodies | toString | lower) (list "true" "yes" "on") }}
 {{- else if eq .Values.proxy "istio" }}
   {{- range .Values.policy.pools }}
