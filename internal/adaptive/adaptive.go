@@ -119,7 +119,7 @@ func (l *Limiter) whileOpen(r *ledger.Reading, perLoad float64, now time.Duratio
 }
 
 func (l *Limiter) whileSearching(r *ledger.Reading, now time.Duration) {
-	if next, raised := l.review.next(&r.Reading, l.search.undipped(l.target), now); raised {
+	if next, raised := l.review.next(&r.Reading, l.target, now); raised {
 		l.search.dipping = false
 		l.moveTo(next)
 	} else if !l.moving && now-l.trialBegan >= shortestTrial {

@@ -50,17 +50,19 @@ func (v *review) longerOf(least time.Duration, meanTimes float64) time.Duration 
 	return max(least, time.Duration(meanTimes*float64(v.before.MeanTime())))
 }
 
-// next returns a higher limit, if one is due.
+// next returns a higher limit, if one is due. That may be during one of the search's dips, which in a
+// slow service can last for a minute.
 func (v *review) next(r *capacity.Reading, limit float64, now time.Duration) (_ float64, raised bool) {
 	since, last := now-v.lastAt, v.last
 	if now >= v.endsAt || since < v.longerOf(reviewEvery, reviewEveryTimes) {
 		return 0, false
 	}
 	v.lastAt, v.last = now, r.Arrivals
+	// A fault may last for any length of time, so until the first rise the reviews wait for it to pass.
+	if loss, _ := r.Lately.Loss(&v.before); !v.hasRaised && loss.Least(capacity.Sure) >= passingQueue {
+		v.endsAt = now + v.longerOf(reviewFor, reviewForTimes)
+	}
 	if r.Lately.Wasteful(&v.before) {
-		if v.hasRaised {
-			v.endsAt = now // the rise may be what has cost answers
-		}
 		return 0, false
 	}
 	if r.Pressed == last.Pressed {
@@ -89,7 +91,8 @@ func (v *review) raise(lately *capacity.Sample, limit, arrived, admitted float64
 	case v.stalled && growth > pastRetries:
 		room *= growth // a stall is no sign that the new traffic is too much
 	case admitted >= ampleSample:
-		return limit // the search has plenty to go by
+		// The search has plenty to go by, and needs only a nudge if it is stuck under that load.
+		return min(v.perLoad*v.before.Load(), smallRise*limit)
 	}
 	return min(room, largeRise*limit)
 }

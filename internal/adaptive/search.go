@@ -130,14 +130,6 @@ func (s *search) dip(trial *capacity.Sample, limit float64) float64 {
 	return limit / dipDepth
 }
 
-// undipped is the limit that the search stands at, leaving aside a dip.
-func (s *search) undipped(limit float64) float64 {
-	if s.dipping {
-		return s.beforeLimit
-	}
-	return limit
-}
-
 // endDip takes the usual from the dip, and judges the trial before it afresh.
 func (s *search) endDip(dip *capacity.Sample, limit float64, lowest bool) float64 {
 	if loss, alike := dip.Loss(&s.usual); alike && loss.Least(capacity.Sure) < slack && loss.Most(capacity.Sure) > -slack {

@@ -111,7 +111,9 @@ func (m *Meter) End(t Ticket, outcome Outcome, since, now time.Duration) {
 	m.atWork--
 	switch {
 	case outcome == Good:
-		b.kinds[t.place].add(1, logSeconds(took))
+		logTook := logSeconds(took)
+		b.kinds[t.place].add(1, logTook)
+		m.ended(t).add(1, logTook)
 		m.open().answers.add(1, took.Seconds())
 		m.answers = min(m.answers+1, meanOf)
 		m.meanTime += (took - m.meanTime) / time.Duration(m.answers)
@@ -121,6 +123,7 @@ func (m *Meter) End(t Ticket, outcome Outcome, since, now time.Duration) {
 		b.count, b.loads = b.count-1, b.loads-float64(t.load)
 	default:
 		b.kinds[t.place].unanswered++
+		m.ended(t).unanswered++
 	}
 	if b != m.open() && b.nearlyDone() {
 		m.read(t.batch - m.first)
@@ -151,7 +154,6 @@ func (m *Meter) read(i int) {
 		return
 	}
 	s := new(b.sample(m.now))
-	m.addLately(s)
 	m.record.add(m.watch.add(s, float64(m.atWork)), b, m.parked)
 }
 

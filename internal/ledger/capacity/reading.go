@@ -21,7 +21,7 @@ type Reading struct {
 	Stalled bool
 	// Trial is the batches since StartTrial in which the limit held requests back.
 	Trial Sample
-	// Lately is all the batches of the last second or so, or of the last mean time if that is longer.
+	// Lately is the requests that ended in the last second or so. It has their times and outcomes, but no load.
 	Lately Sample
 }
 
@@ -36,15 +36,28 @@ func (m *Meter) Read(now time.Duration) Reading {
 	}
 	m.park()
 	m.preview()
-	m.addLately(&Sample{})
+	m.fadeLately()
 	w := &m.watch
 	stalled := w.harmful && !w.queueing && w.recent.Buried(&w.usual)
 	return Reading{m.parked, m.arrivals, w.usual, w.knee(), w.ceiling, w.queueing, w.harmful, stalled, m.trial, m.lately}
 }
 
-// addLately lets what is there fade with time.
-func (m *Meter) addLately(s *Sample) {
-	m.lately.merge(math.Exp(-(m.now-m.latelyAt).Seconds()/max(time.Second, m.meanTime).Seconds()), s)
+// ended counts a request toward Lately, and gives the place for its outcome.
+func (m *Meter) ended(t Ticket) *kindTimes {
+	m.lately.count++
+	k := &m.lately.kinds[t.place]
+	if k.kind != t.kind {
+		*k = kindTimes{kind: t.kind}
+	}
+	return k
+}
+
+// fewestLately requests stay in Lately however old they are, since in a slow service they are all the news there is.
+const fewestLately = 6
+
+func (m *Meter) fadeLately() {
+	kept := max(math.Exp(-(m.now - m.latelyAt).Seconds()), min(fewestLately/max(m.lately.count, 1), 1))
+	m.lately.merge(kept, &Sample{})
 	m.latelyAt = m.now
 }
 
