@@ -1,5 +1,5 @@
 # The module is linked against this image's glibc, which must be no newer than Envoy's images can serve.
-ARG GO_IMAGE=docker.io/library/golang:1.26-bookworm
+ARG GO_IMAGE=docker.io/library/golang:1.27-bookworm
 
 FROM --platform=$BUILDPLATFORM ${GO_IMAGE} AS build
 ARG TARGETARCH

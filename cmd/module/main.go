@@ -3,7 +3,8 @@
 package main
 
 /*
-#cgo CFLAGS: -O2
+// This is C23, under the name that GCC 12 knows too. Releases are built on Debian 12, for its old glibc.
+#cgo CFLAGS: -O2 -std=gnu2x
 #cgo linux LDFLAGS: -Wl,--unresolved-symbols=ignore-all
 #cgo darwin LDFLAGS: -Wl,-undefined,dynamic_lookup
 #include "hooks.h"

@@ -1,6 +1,6 @@
 module plimsoll/tools/egctl
 
-go 1.26.8
+go 1.27.0
 
 tool github.com/envoyproxy/gateway/cmd/egctl
 

@@ -1,6 +1,6 @@
 module plimsoll/tools/kind
 
-go 1.26.8
+go 1.27.0
 
 tool sigs.k8s.io/kind
 
