@@ -32,7 +32,7 @@ test-istio:
 # A real cluster. Needs Docker, helm and kubectl.
 test-kind:
 	go build -C tools/kind -o ../../bin/kind sigs.k8s.io/kind
-	CI=true go test -count=1 -tags=kind -timeout=30m -v $(TESTFLAGS) ./test/kind
+	CI=true go test -count=1 -tags=kind -timeout=45m -v $(TESTFLAGS) ./test/kind
 
 lint:
 	go vet -tags=istio,kind ./...

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -19,6 +20,8 @@ type generateCommand struct {
 
 type generateFlags struct {
 	policyFlag
+	tlsFlags
+	moduleFlags
 	Address    string `placeholder:"HOST:PORT" help:"Where the server is: HOST:PORT or unix:PATH (default 127.0.0.1:9002). For gateway, SERVICE[.NAMESPACE]:PORT (default NAME:9002)."`
 	Name       string `default:"plimsoll" help:"The name of the filter, its cluster and the resource."`
 	FailClosed bool   `help:"Fail requests while the server is down, rather than let them through uncounted."`
@@ -32,11 +35,23 @@ type namespaceFlag struct {
 	Namespace string `placeholder:"NAME" help:"The resource's namespace. Without one, kubectl chooses."`
 }
 
+// The variables PLIMSOLL_TLS_* and PLIMSOLL_ADMIN are the server's own, so the flags below have others.
+type tlsFlags struct {
+	TLSCA   string `name:"tls-ca" placeholder:"CA" env:"PLIMSOLL_PROXY_TLS_CA" help:"Call the server over TLS, and trust this CA. For envoy a file; otherwise a Secret that has ca.crt."`
+	TLSName string `placeholder:"NAME" env:"PLIMSOLL_PROXY_TLS_NAME" help:"The name in the server's certificate (default the host of --address)."`
+}
+
+type moduleFlags struct {
+	Module string `placeholder:"PATH" help:"Have the proxy load this libplimsoll.so, in place of calling a server."`
+	Admin  string `placeholder:"HOST:PORT" env:"PLIMSOLL_MODULE_ADMIN" help:"Where the module serves metrics and the status page (default 127.0.0.1:9090 for envoy, otherwise port 19090). An Istio sidecar lets Prometheus reach /metrics there, for a server too."`
+}
+
 // form is configuration that lacks only the policy.
 type form func(*policy.Policy) (string, error)
 
 func (f *generateFlags) with(write func(*policy.Policy, envoyconf.Options) (string, error), o envoyconf.Options) form {
-	o.Address, o.Name, o.FailClosed = f.Address, f.Name, f.FailClosed
+	o.Address, o.Name, o.FailClosed, o.Admin = f.Address, f.Name, f.FailClosed, f.Admin
+	o.TLS.CA, o.TLS.ServerName, o.Module.Library = cmp.Or(o.TLS.CA, f.TLSCA), f.TLSName, cmp.Or(o.Module.Library, f.Module)
 	return func(p *policy.Policy) (string, error) { return write(p, o) }
 }
 
@@ -68,15 +83,15 @@ type generateEnvoy struct {
 	Service      string        `default:"127.0.0.1:8080" help:"The service to protect."`
 	EnvoyAdmin   string        `default:"127.0.0.1:9901" help:"Where Envoy serves its own admin pages."`
 	RouteTimeout time.Duration `default:"0s" help:"The longest that a whole HTTP response may take. 0s is no limit."`
-	Module       string        `placeholder:"PATH" help:"Have Envoy load this libplimsoll.so, in place of calling a server. Envoy then reads --policy itself."`
-	// PLIMSOLL_ADMIN is the server's own address.
-	Admin string `placeholder:"HOST:PORT" env:"PLIMSOLL_MODULE_ADMIN" help:"With --module, where it serves metrics and the status page (default 127.0.0.1:9090)."`
+	TLSCert      string        `placeholder:"FILE" env:"PLIMSOLL_PROXY_TLS_CERT" help:"Envoy's certificate, for mutual TLS."`
+	TLSKey       string        `placeholder:"FILE" env:"PLIMSOLL_PROXY_TLS_KEY" help:"That certificate's key."`
 }
 
 func (c *generateEnvoy) form() form {
 	return c.with(envoyconf.Envoy, envoyconf.Options{
-		Listen: c.Listen, Service: c.Service, Admin: c.EnvoyAdmin, RouteTimeout: c.RouteTimeout, StreamWindow: int64(c.StreamWindow),
-		Module: envoyconf.Module{Library: absolute(c.Module), PolicyFile: absolute(c.Policy), Admin: c.Admin},
+		Listen: c.Listen, Service: c.Service, EnvoyAdmin: c.EnvoyAdmin, RouteTimeout: c.RouteTimeout, StreamWindow: int64(c.StreamWindow),
+		Module: envoyconf.Module{Library: absolute(c.Module), PolicyFile: absolute(c.Policy)},
+		TLS:    envoyconf.TLS{CA: absolute(c.TLSCA), Cert: absolute(c.TLSCert), Key: absolute(c.TLSKey)},
 	})
 }
 
@@ -106,13 +121,16 @@ type generateIstio struct {
 	generateFlags
 	namespaceFlag
 	windowFlag
-	Selector map[string]string `mapsep:"," placeholder:"KEY=VALUE" help:"Labels of the pods to patch. Without any, the whole namespace."`
-	Context  string            `enum:"sidecar,gateway" default:"sidecar" help:"What to patch: sidecar (its inbound side) or gateway."`
+	Selector     map[string]string `mapsep:"," placeholder:"KEY=VALUE" help:"Labels of the pods to patch. Without any, the whole namespace."`
+	Context      string            `enum:"sidecar,gateway" default:"sidecar" help:"What to patch: sidecar (its inbound side) or gateway."`
+	TLSCert      string            `placeholder:"SECRET" env:"PLIMSOLL_PROXY_TLS_CERT" help:"A Secret with the proxy's certificate and key, for mutual TLS."`
+	MeshIdentity string            `placeholder:"URI" help:"Call a server that is in the mesh with Istio's mutual TLS, and require this SPIFFE identity of it."`
 }
 
 func (c *generateIstio) form() form {
 	return c.with(envoyconf.Istio, envoyconf.Options{
 		Namespace: c.Namespace, Selector: c.Selector, AtGateway: c.Context == "gateway", StreamWindow: int64(c.StreamWindow),
+		TLS: envoyconf.TLS{Cert: c.TLSCert, MeshIdentity: c.MeshIdentity},
 	})
 }
 
@@ -129,5 +147,11 @@ func (c *generateGateway) form() form {
 	return c.with(envoyconf.Gateway, envoyconf.Options{Namespace: c.Namespace, Gateway: c.Gateway})
 }
 
-func (c *generateGateway) Validate() error { return c.form().validate() }
-func (c *generateGateway) Run() error      { return c.form().print(c.Policy) }
+func (c *generateGateway) Validate() error {
+	if c.Admin != "" && c.Module == "" {
+		return errors.New("--admin is for --module")
+	}
+	return c.form().validate()
+}
+
+func (c *generateGateway) Run() error { return c.form().print(c.Policy) }

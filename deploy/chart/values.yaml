@@ -1,9 +1,11 @@
-# Install the chart in the namespace of the gateway.
+# Install the chart in the namespace of the gateway, or of the service whose sidecars get the module.
 
 # What asks Plimsoll about each request: istio or envoy-gateway.
 proxy: istio
 istio:
-  # The labels of the gateway's pods. Empty means {istio: ingressgateway}.
+  # gateway, or with the module also sidecar, for a service's inbound side.
+  context: gateway
+  # The labels of the proxy's pods. For a gateway, empty means {istio: ingressgateway}.
   selector: {}
   # HTTP/2's stream window once the policy enforces, where Istio has 16 MiB. It bounds a waiter's
   # memory, and also the body that Envoy can retry or give whole to a filter.
@@ -19,15 +21,32 @@ envoyGateway:
 # Whether requests fail while Plimsoll is down, or go through uncounted.
 failClosed: false
 
+# Runs Plimsoll inside the proxy, with no pods of its own. First give the proxy the library: see docs/module.md.
+module:
+  enabled: false
+  library: /opt/plimsoll/libplimsoll.so
+  # For metrics and the status page. The proxy's pods declare it as plimsoll-admin.
+  adminPort: 19090
+
+# Existing Secrets, each with tls.crt, tls.key and ca.crt, as cert-manager writes them.
+tls:
+  # Has the proxy call the server over TLS. The certificate is for NAME.NAMESPACE.svc, where NAME is the Service's.
+  serverSecret: ""
+  # Has the server require a certificate from this Secret's CA. An Istio gateway shows this one.
+  # For Envoy Gateway, also name the Secret in the EnvoyProxy, at spec.backendTLS.clientCertificateRef.
+  clientSecret: ""
+
 # The policy file. Limits are for each replica, so two replicas admit twice as much,
 # unless a pool has `shared: true` and `fleet.url` names a store.
 # Unless it sets a `mode`, each pool is in shadow mode until it has `requests`, `bytes` or `adaptive` of its own.
 # Unless it has `watch_bodies`, that is false, except on Istio once it has `bytes`, `max_body` or `weigh` anywhere.
 # What breaks the policy's schema, or names no pool, fails the install or the upgrade.
 policy: {}
-# Whether a Job first runs `extproc validate` on the policy, for the mistakes that only the server can see.
-validateHook: false
+# Whether a Job first runs `extproc validate` on the policy, for the mistakes that a schema cannot see.
+# Empty means only for the module, where a bad policy would leave a new proxy with no listeners.
+validateHook: null
 # There is no autoscaler, since more replicas would raise the limits just when they are needed.
+# With the module, give the number of the proxy's pods. Only shared pools use it.
 replicas: 2
 
 # Existing Secrets for the store in policy.fleet. The chart mounts them, and names the files in the policy.

@@ -51,7 +51,7 @@ spec:
                   - endpoint:
                       address:
                         socket_address: {address: 127.0.0.1, port_value: 9002}
-    # Just before the router is after authentication, so strangers take no room.
+    # Just before the router is after authentication and authorization, so strangers take no room.
     - applyTo: HTTP_FILTER
       match:
         context: SIDECAR_INBOUND
@@ -64,7 +64,6 @@ spec:
       patch:
         operation: INSERT_BEFORE
         value:
-          # Not the standard name, which Istio uses for inference pools.
           name: plimsoll-sidecar
           typed_config:
             "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
@@ -116,3 +115,45 @@ spec:
               receiving_namespaces:
                 untyped:
                   - plimsoll
+    - applyTo: CLUSTER
+      match:
+        context: SIDECAR_INBOUND
+      patch:
+        operation: ADD
+        value:
+          name: plimsoll-sidecar-metrics
+          connect_timeout: 1s
+          load_assignment:
+            cluster_name: plimsoll-sidecar-metrics
+            endpoints:
+              - lb_endpoints:
+                  - endpoint:
+                      address:
+                        socket_address: {address: 127.0.0.1, port_value: 9090}
+    # Lets Prometheus read /metrics on this port, and nothing else, without mutual TLS and without taking a slot.
+    - applyTo: FILTER_CHAIN
+      match:
+        context: SIDECAR_INBOUND
+        listener: {name: virtualInbound}
+      patch:
+        operation: ADD
+        value:
+          name: plimsoll-sidecar-metrics
+          filter_chain_match: {destination_port: 9090}
+          filters:
+            - name: envoy.filters.network.http_connection_manager
+              typed_config:
+                "@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+                stat_prefix: plimsoll_metrics
+                route_config:
+                  validate_clusters: false
+                  virtual_hosts:
+                    - name: metrics
+                      domains: ["*"]
+                      routes:
+                        - match: {path: /metrics}
+                          route: {cluster: plimsoll-sidecar-metrics}
+                http_filters:
+                  - name: envoy.filters.http.router
+                    typed_config:
+                      "@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router

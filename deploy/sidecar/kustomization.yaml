@@ -3,7 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
   # After a change to policy.yaml, write this again with
-  #   extproc generate istio --policy policy.yaml --name plimsoll-sidecar --selector plimsoll=sidecar
+  #   extproc generate istio --policy policy.yaml --name plimsoll-sidecar --selector plimsoll=sidecar --admin :9090
   - envoyfilter.yaml
 configMapGenerator:
   - name: plimsoll-sidecar

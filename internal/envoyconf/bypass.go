@@ -37,7 +37,9 @@ func (c *contents) judgeBypasses(sites []*site, report *Report) error {
 				report.note(ch.place, Finding{uncovered, "a TCP proxy leads to the service that the filter protects", "its " + unlimited,
 					"serve HTTP there through a connection manager that has the filter"})
 			}
-		case listeners[ch.listener] && (len(routes) > 0 || !ch.allTables):
+		case ch.allTables && !slices.ContainsFunc(routes, func(r route) bool { return !r.isScrape() || slices.ContainsFunc(r.clusters(), protected) }):
+			// It leads nowhere, or only to metrics.
+		case listeners[ch.listener]:
 			report.note(ch.place, Finding{uncovered, "another chain of the listener lacks the filter", "its " + unlimited, "add the filter there" + same})
 		case slices.ContainsFunc(routes, func(r route) bool { return slices.ContainsFunc(r.clusters(), protected) }):
 			report.note(ch.place, Finding{uncovered, "a listener without the filter leads to the service that it protects", "its " + unlimited,
@@ -46,6 +48,8 @@ func (c *contents) judgeBypasses(sites []*site, report *Report) error {
 	}
 	return nil
 }
+
+func (r route) isScrape() bool { return r.entry.get("match", "path").text() == "/metrics" }
 
 // reachedBy returns a test of whether the chains lead to a cluster, or to one of its endpoints by another name.
 func (c *contents) reachedBy(chains map[*chain]bool) func(cluster string) bool {

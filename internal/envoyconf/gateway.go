@@ -33,14 +33,30 @@ func (c *contents) gatewaySites(resource tree) (sites []*site) {
 				if p.WatchBodies && i+1 < len(spec.get("ext_proc").items()) {
 					found = append(found, callerAfter("another ext_proc filter"))
 				}
-				if !first(spec.get("target_refs"), spec.get("target_ref"), spec.get("target_selectors")).exists() {
-					found.add(noFilter, "the resource is attached to nothing", unlimited, "name a Gateway or a route in targetRefs")
-				}
-				return append(found, judgeStatus(resource.get("status"))...)
+				return append(found, judgeAttachment(resource)...)
 			},
 		})
 	}
+	for i, entry := range spec.get("dynamic_module").items() {
+		s := &site{
+			httpFilter: c.gatewayModule(entry, fmt.Sprintf("envoyextensionpolicy/%s/%s/dynamic-module/%d", namespace, name, i)),
+			place:      fmt.Sprintf("EnvoyExtensionPolicy %s, dynamicModule #%d", name, i+1), manager: c.gatewayManager(), routes: c.gatewayRoutes,
+			surroundings: func(p *policy.Policy) findings {
+				return append(c.judgeGatewayModule(entry, p), judgeAttachment(resource)...)
+			},
+		}
+		if s.mayBeOurs() {
+			sites = append(sites, s)
+		}
+	}
 	return sites
+}
+
+func judgeAttachment(resource tree) (found findings) {
+	if spec := resource.get("spec"); !first(spec.get("target_refs"), spec.get("target_ref"), spec.get("target_selectors")).exists() {
+		found.add(noFilter, "the resource is attached to nothing", unlimited, "name a Gateway or a route in targetRefs")
+	}
+	return append(found, judgeStatus(resource.get("status"))...)
 }
 
 // gatewayManager has the smallest connection window of any ClientTrafficPolicy, since one for a

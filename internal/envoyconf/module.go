@@ -1,11 +1,8 @@
 package envoyconf
 
 import (
-	"cmp"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"net"
 	"slices"
 	"strings"
@@ -13,13 +10,6 @@ import (
 	"plimsoll/internal/moduleconf"
 	"plimsoll/internal/policy"
 )
-
-// Module is where Envoy finds the module and its policy, and where the module serves its admin port.
-type Module struct {
-	Library    string
-	PolicyFile string // empty for the default policy
-	Admin      string // by default 127.0.0.1:9090
-}
 
 const (
 	moduleType   = "envoy.extensions.filters.http.dynamic_modules.v3.DynamicModuleFilter"
@@ -34,39 +24,14 @@ func asModuleSees(p *policy.Policy) *policy.Policy {
 	return &watching
 }
 
-// fillModule puts the module where the server's filter would stand.
-func (o Options) fillModule(p *policy.Policy, values blanks) error {
-	var errs []error
-	if o.Address != "" || o.FailClosed {
-		errs = append(errs, errors.New("--address and --fail-closed are for the server, and with --module there is none"))
-	}
-	admin := cmp.Or(o.Module.Admin, "127.0.0.1:9090")
-	if err := moduleconf.CheckAdmin(admin); err != nil {
-		errs = append(errs, fmt.Errorf("--admin: %w", err))
-	}
-	for _, taken := range []string{cmp.Or(o.Listen, defaultListen), cmp.Or(o.Admin, defaultEnvoyAdmin)} {
-		if samePort(admin, taken) {
-			errs = append(errs, fmt.Errorf("--admin: Envoy itself listens on %s", taken))
-		}
-	}
-	values["library"], values["module_admin"] = quote(o.Module.Library), quote(admin)
-	if o.Module.PolicyFile != "" {
-		values["policy_file"] = "policy_file: " + quote(o.Module.PolicyFile)
-	}
-	if len(p.Reads.Claims) > 0 {
-		values["copy_claims"] = fill("module-claims", blanks{"claims_key": moduleconf.ClaimsKey, "claims_format": claimsFormat})
-	}
-	values["plimsoll"], values["no_copy"], values["no_copy_reply"] = fill("module", values), "", ""
-	return errors.Join(errs...)
-}
-
 // samePort reports two addresses that cannot both be listened on.
 func samePort(a, b string) bool {
 	hostA, portA, _ := net.SplitHostPort(a) // a failure leaves no port
 	hostB, portB, _ := net.SplitHostPort(b)
-	everywhere := func(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }
-	return portA != "" && portA == portB && (hostA == hostB || everywhere(hostA) || everywhere(hostB))
+	return portA != "" && portA == portB && (hostA == hostB || isEverywhere(hostA) || isEverywhere(hostB))
 }
+
+func isEverywhere(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }
 
 func (f httpFilter) filterName() string { return f.settings.get("filter_name").text() }
 

@@ -31,8 +31,8 @@ func TestModulesBootstrapIsValidAndLeavesRetriesAlone(t *testing.T) {
 func TestModuleRefusesTheServersFlags(t *testing.T) {
 	for want, o := range map[string]Options{
 		"--address": {Address: "a:1", Module: asModule.Module}, "--fail-closed": {FailClosed: true, Module: asModule.Module},
-		"Envoy itself listens on 127.0.0.1:9901": {Module: Module{Library: "a.so", Admin: ":9901"}},
-		"--admin":                                {Module: Module{Library: "a.so", Admin: "9090"}},
+		"Envoy itself listens on 127.0.0.1:9901": {Module: Module{Library: "a.so"}, Admin: ":9901"},
+		"--admin":                                {Module: Module{Library: "a.so"}, Admin: "9090"},
 	} {
 		_, err := Envoy(policy.Default(), o)
 		require.ErrorContains(t, err, want)
@@ -52,8 +52,8 @@ func TestModulesSetUpIsJudged(t *testing.T) {
 		{"policy_file: .*", `policy: "pools: {default: {requets: 1}}"`, "not-loaded"},
 		{"policy_file: .*", `policy: "pools: {default: {requests: 5, queue: {wait: 10m}}}"`, "short-timeout"},
 		{"policy_file: .*", `policy: "{tenant: {claim: org}, pools: {default: {requests: 5}}}"`, "missing-claims unseen"},
-		{"(?s)protobuf.Struct.*?9090.", "protobuf.BytesValue\n                        value: " + base64.StdEncoding.EncodeToString([]byte("policy_file: a")), "unlogged"},
-		{"(?s)( +- name: plimsoll.*?9090.\n)", "$1$1", "counted-twice"},
+		{"(?s)protobuf.Struct.*?policy.yaml", "protobuf.BytesValue\n                        value: " + base64.StdEncoding.EncodeToString([]byte("policy_file: a")), "unlogged"},
+		{"(?s)( +- name: plimsoll.*?policy.yaml\n)", "$1$1", "counted-twice"},
 		{` admin: "127.*`, "", "unlogged"},
 		{"initial_connection_window_size: .*", "initial_connection_window_size: 1000000", "small-window"},
 		{"domains: .*", "$0\n                      typed_per_filter_config: {plimsoll: {'@type': x/v3.FilterConfig, disabled: true}}", "no-filter"},

@@ -81,6 +81,14 @@ func dump(n *yaml.Node) string {
 	return string(must(yaml.Dump(n, yaml.WithIndent(2), yaml.WithCompactSeqIndent(false), yaml.WithLineWidth(-1))))
 }
 
+// items makes a YAML list of mappings.
+func items(mappings ...string) (list string) {
+	for _, mapping := range mappings {
+		list += "- " + strings.ReplaceAll(strings.TrimSuffix(mapping, "\n"), "\n", "\n  ") + "\n"
+	}
+	return list
+}
+
 // listed is a line that gives key a list, or nothing if the list is empty.
 func listed(key string, names []string) string {
 	if len(names) == 0 {

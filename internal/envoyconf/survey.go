@@ -8,7 +8,7 @@ import (
 
 // contents is what a file holds that matters here.
 type contents struct {
-	listeners, envoyFilters, extensionPolicies, clientPolicies, backendPolicies []tree
+	listeners, envoyFilters, extensionPolicies, clientPolicies, backendPolicies, proxies []tree
 	// These are by name.
 	clusters, routeTables, discovered map[string]tree
 	// files has those in ConfigMaps that look like Envoy's.
@@ -76,6 +76,8 @@ func (c *contents) visit(t tree, key string) {
 		c.extensionPolicies, c.recognised = append(c.extensionPolicies, t), true
 	case kind == "ClientTrafficPolicy":
 		c.clientPolicies, c.otherKinds[kind] = append(c.clientPolicies, t), true
+	case kind == "EnvoyProxy":
+		c.proxies, c.otherKinds[kind] = append(c.proxies, t), true
 	case kind == "BackendTrafficPolicy":
 		c.backendPolicies, c.otherKinds[kind] = append(c.backendPolicies, t), true
 	case key == "userAgentBuildVersion":

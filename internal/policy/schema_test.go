@@ -6,6 +6,7 @@ import (
 	"os"
 	"reflect"
 	"slices"
+	"strconv"
 	"testing"
 
 	"github.com/invopop/jsonschema"
@@ -24,8 +25,10 @@ func oneOfWords(words ...string) *jsonschema.Schema {
 	return s
 }
 
-func numberOr(pattern string) *jsonschema.Schema {
-	return &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Type: "number", Minimum: "0"}, {Type: "string", Pattern: pattern}}}
+// within is a number, or text that matches.
+func within(kind string, least, most float64, pattern string) *jsonschema.Schema {
+	number := func(n float64) json.Number { return json.Number(strconv.FormatFloat(n, 'f', -1, 64)) }
+	return &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Type: kind, Minimum: number(least), Maximum: number(most)}, {Type: "string", Pattern: pattern}}}
 }
 
 // valueSchema describes the types that read their own text.
@@ -50,16 +53,22 @@ func valueSchema(t reflect.Type) *jsonschema.Schema {
 			names = append(names, p.String())
 		}
 		return oneOfWords(names...)
-	case *count, *factor, *httpStatus:
-		return numberOr(`^[0-9_.]+$`)
+	case *map[string]percent:
+		return &jsonschema.Schema{Type: "object", PropertyNames: valueSchema(reflect.TypeFor[priorityName]()), AdditionalProperties: valueSchema(t.Elem())}
+	case *count:
+		return within("integer", 0, maxCount, `^[0-9_]+$`)
+	case *factor:
+		return within("number", 0.001, 1000, `^[0-9.]+$`)
+	case *httpStatus:
+		return within("integer", 400, 599, `^[45][0-9][0-9]$`)
 	case *percent:
-		return numberOr(`^[0-9]+ *%?$`)
+		return within("integer", 1, 100, `^0*([1-9][0-9]?|100) *%?$`)
 	case *Size:
-		return numberOr(`^` + size + `$`)
+		return within("integer", 0, maxSize, `^`+size+`$`)
 	case *bodyRule:
-		return numberOr(`^(grow|` + size + `)$`)
+		return within("integer", 0, maxSize, `^(grow|`+size+`)$`)
 	case *grpcStatus:
-		return numberOr(`^([A-Za-z_-]+|[0-9]+)$`)
+		return within("integer", 1, 16, `^([A-Za-z_-]+|[0-9]+)$`)
 	case *duration:
 		return &jsonschema.Schema{AnyOf: []*jsonschema.Schema{{Const: 0}, {Type: "string", Pattern: `^(0|([0-9.]+ *(ns|us|µs|ms|s|m|h) *)+)$`}}}
 	case *text:
@@ -87,6 +96,13 @@ func TestSchemaFollowsTheTypes(t *testing.T) {
 		Anonymous: true, DoNotReference: true, RequiredFromJSONSchemaTags: true, FieldNameTag: "yaml", Mapper: valueSchema,
 	}
 	schema := reflector.Reflect(&file{})
+	pool := schema.Properties.Value("pools").AdditionalProperties.Properties
+	for _, positive := range []*jsonschema.Schema{
+		pool.Value("requests"), pool.Value("bytes"), pool.Value("max_body"), pool.Value("adaptive").Properties.Value("min"),
+		schema.Properties.Value("fleet").Properties.Value("replicas"),
+	} {
+		positive.AnyOf[0].Minimum = "1"
+	}
 	schema.Title = "Plimsoll policy"
 	want, err := json.MarshalIndent(schema, "", "  ")
 	require.NoError(t, err)

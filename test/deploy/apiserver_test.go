@@ -5,6 +5,7 @@ import (
 	"crypto/rsa"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"net"
 	"path/filepath"
 	"slices"
@@ -52,7 +53,7 @@ func startAPIServer(t *testing.T) kubectl {
 		"--bind-address", host, "--advertise-address", host, "--secure-port", port, "--endpoint-reconciler-type=none",
 		"--token-auth-file", file(t, token+",test,test,system:masters"), "--service-cluster-ip-range=10.96.0.0/16",
 		"--service-account-key-file", keyFile, "--service-account-signing-key-file", keyFile, "--service-account-issuer=test",
-		"--disable-admission-plugins=ServiceAccount")
+		"--disable-admission-plugins=ServiceAccount", "--feature-gates=ImageVolume=true")
 
 	// An empty kubeconfig keeps the user's own clusters out of reach.
 	connection := []string{"--kubeconfig", file(t, ""), "--cache-dir", filepath.Join(dir, "cache"), "--namespace", namespace,
@@ -75,9 +76,10 @@ func moduleDir(t *testing.T, module string) string {
 
 func (k kubectl) installCRDs(t *testing.T) {
 	for module, path := range map[string]string{
-		"istio.io/api@v1.32.0":          "kubernetes/customresourcedefinitions.gen.yaml",
-		"sigs.k8s.io/gateway-api":       "config/crd/standard",
-		"github.com/envoyproxy/gateway": "charts/gateway-helm/charts/crds/crds/generated",
+		"istio.io/api@v1.32.0": "kubernetes/customresourcedefinitions.gen.yaml",
+		"github.com/prometheus-operator/prometheus-operator@v0.93.1": "example/prometheus-operator-crd",
+		"sigs.k8s.io/gateway-api":                                    "config/crd/standard",
+		"github.com/envoyproxy/gateway":                              "charts/gateway-helm/charts/crds/crds/generated",
 	} {
 		require.NoError(t, k("", "create", "-f", filepath.Join(moduleDir(t, module), path)))
 	}
@@ -104,7 +106,16 @@ func TestAPIServerAcceptsEveryManifest(t *testing.T) {
 		"kind, Gateway":  read(t, "test/kind/manifests/envoy-gateway.yaml"),
 		"generated":      join(extproc(t, "generate", "istio"), extproc(t, "generate", "gateway", "--policy", file(t, "watch_bodies: false"))),
 	}
+	const operator = "monitoring.scrape=podMonitor,monitoring.alerts=true"
+	// Its container for the proxy is only a part, which Pod Security would judge before the injector had completed it.
+	require.NoError(t, k(sidecarWithLibrary(t), "create", "--dry-run=server", "--validate=strict", "-f-"))
+	all["library, Envoy Gateway"] = read(t, "deploy/module/envoy-gateway.yaml")
+	all["library, gateway"] = gatewayWithLibrary(t)
+	for i, p := range modules {
+		all[fmt.Sprint("module ", i)] = p.chart(t, policies(t)["watching"], operator)
+	}
 	for _, p := range proxies {
+		all[p.kind+", TLS and the Prometheus Operator"] = p.chart(t, "{}", operator, "tls.serverSecret=a,tls.clientSecret=b")
 		for _, name := range []string{"empty", "trust", "routes", "api.yaml", "most wait"} {
 			all[p.kind+", "+name] = p.chart(t, policies(t)[name])
 		}
@@ -122,8 +133,10 @@ func TestAPIServerAcceptsEveryManifest(t *testing.T) {
 		for _, fault := range []struct{ right, wrong, want string }{
 			{"runAsNonRoot: true", "runAsNonRoot: false", "violate PodSecurity"},
 			{"allowModeOverride:", "allowModeOveride:", "unknown field"},
+			{"interval: 15s", "interval: often", "podMetricsEndpoints[0].interval"},
+			{"for: 2m", "for: long", "rules[0].for"},
 		} {
-			assert.ErrorContains(t, k.judge(strings.ReplaceAll(envoyGateway.chart(t, "{}"), fault.right, fault.wrong)), fault.want)
+			assert.ErrorContains(t, k.judge(strings.ReplaceAll(envoyGateway.chart(t, "{}", operator), fault.right, fault.wrong)), fault.want)
 		}
 	})
 }

@@ -18,7 +18,7 @@ func (p proxy) assertGenerated(t *testing.T, manifests string, flags ...string) 
 	attached := func(manifests string) string {
 		byKind := object{}
 		for _, o := range parse(t, manifests) {
-			if delete(o, "metadata"); o["kind"] == p.kind || o["kind"] == "ClientTrafficPolicy" {
+			if delete(o, "metadata"); o["kind"] == p.kind || o["kind"] == "ClientTrafficPolicy" || o["kind"] == "BackendTLSPolicy" {
 				byKind[o["kind"].(string)] = o
 			}
 		}
@@ -185,6 +185,14 @@ func TestOnlyTheProxyMayReachGRPC(t *testing.T) {
 func TestWrongValuesAreRefused(t *testing.T) {
 	t.Parallel()
 	for value, want := range map[string]string{
+		"tls.clientSecret=a":                        "tls.serverSecret",
+		"istio.context=sidecar":                     "deploy/sidecar",
+		"module.enabled=true,istio.context=sidecar": "istio.selector",
+		"module.enabled=true,istio.context=sidecar,istio.selector.a=b,policy.tenant.from=address": "forge",
+		"module.enabled=true,failClosed=true":                                                     "there is none",
+		"module.enabled=true,monitoring.scrape=annotations":                                       "podMonitor",
+		"module.enabled=true,fleet.passwordSecret.name=a,policy.fleet.url=valkey://a":             "password_file",
+		"module.enabled=true,proxy=envoy-gateway,envoyGateway.gateway=a,policy.tenant.claim=org":  "claimToHeaders",
 		"replica=3":                        "replica",
 		"policy.watch_bodies=maybe":        "true|false",
 		"replicas=0":                       "replicas",

@@ -133,7 +133,22 @@ var (
 		"gateway", "--gateway=edge",
 	}}
 	proxies = []proxy{istio, envoyGateway}
+
+	istioModule = proxy{"EnvoyFilter", []string{"module.enabled=true"}, []string{
+		"istio", "--context=gateway", "--namespace=" + namespace, "--selector=istio=ingressgateway,plimsoll=module", "--module=" + libraryInPod,
+	}}
+	sidecarModule = proxy{"EnvoyFilter", []string{"module.enabled=true,istio.context=sidecar,istio.selector.app=service"}, []string{
+		"istio", "--selector=app=service,plimsoll=module", "--module=" + libraryInPod,
+	}}
+	envoyGatewayModule = proxy{"EnvoyExtensionPolicy", []string{"module.enabled=true,proxy=envoy-gateway,envoyGateway.gateway=edge"}, []string{
+		"gateway", "--gateway=edge", "--module=" + libraryInPod,
+	}}
+	modules = []proxy{istioModule, sidecarModule, envoyGatewayModule}
 )
+
+const libraryInPod = "/opt/plimsoll/libplimsoll.so"
+
+func (p proxy) install(t *testing.T, policy string) string { return p.chart(t, policy) }
 
 // chart renders the chart with a policy, and values as for --set.
 func (p proxy) chart(t *testing.T, policy string, values ...string) string {
@@ -143,9 +158,12 @@ func (p proxy) chart(t *testing.T, policy string, values ...string) string {
 		"--set", strings.Join(p.values, ","), "--set", strings.Join(values, ","))
 }
 
-// mountedPolicy returns the policy that the pods get.
+// mountedPolicy returns the policy that the pods get, or that the module's filter carries.
 func mountedPolicy(t *testing.T, manifests string) string {
 	t.Helper()
+	if carried := having(parse(t, manifests), "policy"); len(carried) > 0 {
+		return carried[0]["policy"].(string)
+	}
 	return at(resource(t, manifests, "ConfigMap"), "data", "policy.yaml").(string)
 }
 

@@ -23,7 +23,7 @@ func serveSidecar(t *testing.T, manifests string) *rig.Server {
 	return serve(t, manifests, at(podSpec(t, manifests), "initContainers", 0))
 }
 
-var sidecar = proxy{kind: "EnvoyFilter", generate: []string{"istio", "--name=plimsoll-sidecar", "--selector=plimsoll=sidecar"}}
+var sidecar = proxy{kind: "EnvoyFilter", generate: []string{"istio", "--name=plimsoll-sidecar", "--selector=plimsoll=sidecar", "--admin=:9090"}}
 
 func TestSidecarAttachesWhatGeneratePrints(t *testing.T) {
 	t.Parallel()

@@ -28,7 +28,7 @@ func loosen(schema object) object {
 	for _, child := range properties {
 		children = append(children, child)
 	}
-	for _, child := range append(slices.Clone(children), schema["items"], schema["additionalProperties"]) {
+	for _, child := range append(slices.Clone(children), schema["items"], schema["additionalProperties"], schema["propertyNames"]) {
 		if child, ok := child.(object); ok {
 			loosen(child)
 		}
@@ -70,13 +70,18 @@ func TestBadPolicyFailsTheInstall(t *testing.T) {
 		"pools: {default: {request: 4}}":                    "'request' not allowed",
 		"pools: {default: {bytes: lots}}":                   "/policy/pools/default/bytes",
 		"pools: {default: {queue: {wait: 5}}}":              "/policy/pools/default/queue/wait",
+		"pools: {default: {requests: 0}}":                   "/policy/pools/default/requests",
+		"pools: {default: {requests: 1.5}}":                 "/policy/pools/default/requests",
+		"pools: {default: {thresholds: {low: 101}}}":        "/policy/pools/default/thresholds/low",
+		"pools: {default: {thresholds: {lwo: 50}}}":         "lwo",
+		"reply: {status: 200}":                              "/policy/reply/status",
 		"mode: shaddow":                                     "enforce|shadow",
 		"rules: [{match: {pth: /a}}]":                       "'pth' not allowed",
 	} {
 		_, err := rig.Output(format(t, object{"policy": parse(t, policy)[0]}), tool(t, "helm"), "template", root+"/deploy/chart", "--values=-")
 		require.ErrorContains(t, err, want, policy)
 	}
-	serveChart(t, istio.chart(t, "{mode: Shadow, pools: {a: , 404: {queue: {order: FIFO}}}, rules: [{pool: default, priority: best_effort}, {pool: 404}, {pool: a}]}"))
+	serveChart(t, istio.chart(t, "{mode: Shadow, pools: {a: , 404: {queue: {order: FIFO}, thresholds: {Best_Effort: 50%}}}, rules: [{pool: default, priority: best_effort}, {pool: 404}, {pool: a}]}"))
 	serveChart(t, istio.chart(t, "{mode: '', watch_bodies: , pools: {1000000: {}}, reply: {grpc_status: '14'}, rules: {pool: 1000000, body: Grow}}"))
 }
 

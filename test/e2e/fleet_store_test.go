@@ -70,7 +70,7 @@ func TestFleetOverTLSBelievesOnlyItsCA(t *testing.T) {
 	onBothFronts(t, func(t *testing.T, front rig.Front) {
 		f := newFleet(t, front)
 		dir, addr := t.TempDir(), f.freeAddr()
-		newAuthority(t).credentials(t).write(t, dir)
+		loopback(rig.NewAuthority(t)).write(t, dir)
 		f.startStore(addr, "--port", "0", "--tls-port", portOf(addr), "--tls-auth-clients", "no",
 			"--tls-cert-file", filepath.Join(dir, "cert"), "--tls-key-file", filepath.Join(dir, "key"))
 		server := tenThrough("url: 'valkeys://%s', ca_file: '%s'", addr, filepath.Join(dir, "ca"))

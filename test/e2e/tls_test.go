@@ -1,9 +1,6 @@
 package e2e
 
 import (
-	"crypto/x509"
-	"encoding/pem"
-	"net"
 	"net/http"
 	"path/filepath"
 	"testing"
@@ -18,18 +15,12 @@ import (
 	"plimsoll/test/rig"
 )
 
-func asPEM(kind string, der []byte) string {
-	return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
-}
-
 // credentials are a loopback certificate, its key and its authority, in PEM form.
 type credentials struct{ cert, key, ca string }
 
-func (a authority) credentials(t *testing.T) credentials {
-	pair := a.issue(t, &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}})
-	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
-	require.NoError(t, err)
-	return credentials{asPEM("CERTIFICATE", pair.Leaf.Raw), asPEM("PRIVATE KEY", key), asPEM("CERTIFICATE", a.Leaf.Raw)}
+func loopback(a *rig.Authority) credentials {
+	issued := a.Issue("127.0.0.1")
+	return credentials{issued.Cert, issued.Key, issued.CA}
 }
 
 func (c credentials) forEnvoy() *tlsv3.CommonTlsContext {
@@ -76,7 +67,7 @@ func withTLS(dir string, files ...string) rig.ServerOptions {
 }
 
 func TestTLS(t *testing.T) {
-	dir, server := t.TempDir(), newAuthority(t).credentials(t)
+	dir, server := t.TempDir(), loopback(rig.NewAuthority(t))
 	server.write(t, dir)
 	onEveryEnvoy(t, withTLS(dir, "cert", "key"), func(t *testing.T, s *stack) {
 		assert.True(t, s.accepts(credentials{ca: server.ca}))
@@ -85,7 +76,7 @@ func TestTLS(t *testing.T) {
 
 func TestMutualTLSReloadsAndKeepsTheOldFilesWhenTheNewAreBad(t *testing.T) {
 	const failed = "plimsoll_tls_reload_failed"
-	dir, old, next := t.TempDir(), newAuthority(t).credentials(t), newAuthority(t).credentials(t)
+	dir, old, next := t.TempDir(), loopback(rig.NewAuthority(t)), loopback(rig.NewAuthority(t))
 	old.write(t, dir)
 	onLatestEnvoy(t, withTLS(dir, "cert", "key", "ca"), func(t *testing.T, s *stack) {
 		assert.False(t, s.accepts(credentials{ca: old.ca}), "no certificate")

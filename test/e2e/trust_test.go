@@ -69,7 +69,7 @@ const (
 )
 
 func TestOnlyATrustedIdentityMayRise(t *testing.T) {
-	ca := newAuthority(t)
+	ca := rig.NewAuthority(t)
 	onEveryEnvoy(t, trusting("'spiffe://cluster.local/ns/shop/*'"), func(t *testing.T, s *stack) {
 		r := request{headers: headers{"X-Priority": "critical", "X-Forwarded-Client-Cert": "URI=" + shopCart}}
 		for identity, want := range map[string]string{
@@ -80,11 +80,11 @@ func TestOnlyATrustedIdentityMayRise(t *testing.T) {
 		} {
 			assert.Equal(t, want, s.as(ca, identity).classOf(r), identity)
 		}
-	}, ca.mutualTLS(t), rig.Forward("x-forwarded-client-cert"))
+	}, mutualTLS(t, ca), rig.Forward("x-forwarded-client-cert"))
 }
 
 func TestIdentityCanPickARuleAndATenant(t *testing.T) {
-	ca := newAuthority(t)
+	ca := rig.NewAuthority(t)
 	server := pool(halfEach, "tenant: {from: identity}", "rules: [{match: {path: /sync, source: '"+shopBilling+"'}, exempt: true}]")
 	onLatestEnvoy(t, server, func(t *testing.T, s *stack) {
 		cart, billing := s.as(ca, shopCart), s.as(ca, shopBilling)
@@ -95,7 +95,7 @@ func TestIdentityCanPickARuleAndATenant(t *testing.T) {
 		cart.requireFull()
 		s.requireServed(billing.do(request{}))
 		s.finish(h)
-	}, ca.mutualTLS(t))
+	}, mutualTLS(t, ca))
 }
 
 func TestClaimsComeOnlyFromAVerifiedToken(t *testing.T) {
@@ -166,33 +166,9 @@ func inline(text string) *corev3.DataSource {
 	return &corev3.DataSource{Specifier: &corev3.DataSource_InlineString{InlineString: text}}
 }
 
-// An authority signs the certificates of Envoy and its callers.
-type authority struct{ tls.Certificate }
-
-func newAuthority(t *testing.T) authority {
-	return authority{authority{}.issue(t, &x509.Certificate{
-		Subject: pkix.Name{CommonName: "authority"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
-	})}
-}
-
-// issue completes and signs a certificate. From the zero authority it is self-signed.
-func (a authority) issue(t *testing.T, template *x509.Certificate) tls.Certificate {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	require.NoError(t, err)
-	if a.Leaf == nil {
-		a.Leaf, a.PrivateKey = template, key
-	}
-	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
-	der, err := x509.CreateCertificate(rand.Reader, template, a.Leaf, key.Public(), a.PrivateKey)
-	require.NoError(t, err)
-	leaf, err := x509.ParseCertificate(der)
-	require.NoError(t, err)
-	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}
-}
-
 // mutualTLS has Envoy verify any certificate that a caller shows, and send on its identity.
-func (a authority) mutualTLS(t *testing.T) rig.Edit {
-	socket := tlsSocket(t, &tlsv3.DownstreamTlsContext{CommonTlsContext: a.credentials(t).forEnvoy()})
+func mutualTLS(t *testing.T, a *rig.Authority) rig.Edit {
+	socket := tlsSocket(t, &tlsv3.DownstreamTlsContext{CommonTlsContext: loopback(a).forEnvoy()})
 	return func(c *rig.Config) {
 		c.Listener().FilterChains[0].TransportSocket = socket
 		rig.Attributes(peerIdentity)(c)
@@ -200,13 +176,6 @@ func (a authority) mutualTLS(t *testing.T) rig.Edit {
 }
 
 // as returns a view of s for a caller with this identity, or with no certificate if it is empty.
-func (s *stack) as(a authority, identity string) *stack {
-	config := &tls.Config{RootCAs: x509.NewCertPool()}
-	config.RootCAs.AddCert(a.Leaf)
-	if identity != "" {
-		uri, err := url.Parse(identity)
-		require.NoError(s.t, err)
-		config.Certificates = []tls.Certificate{a.issue(s.t, &x509.Certificate{URIs: []*url.URL{uri}})}
-	}
-	return s.dialingWith((&tls.Dialer{Config: config}).DialContext)
+func (s *stack) as(a *rig.Authority, identity string) *stack {
+	return s.dialingWith((&tls.Dialer{Config: a.Client(identity)}).DialContext)
 }

@@ -1,6 +1,3 @@
-// Package harm sends the same requests through Envoy with and without Plimsoll, and
-// compares what the service got and what the client got. It runs a seeded sample of the
-// cases, or with -all every one.
 package harm
 
 import (
@@ -233,7 +230,7 @@ func (s *setUp) run(e event) map[string]string {
 	var sending sync.WaitGroup
 	for _, shape := range shapes() {
 		sending.Go(func() {
-			answers.Store(shape.name, shape.send(client{ctx, s.envoy.Addr, shape.name}, func() { <-paused.Done() }))
+			answers.Store(shape.name, shape.send(client{ctx: ctx, addr: s.envoy.Addr, name: shape.name}, func() { <-paused.Done() }))
 		})
 	}
 	if e == wait {

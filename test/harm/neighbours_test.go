@@ -40,7 +40,6 @@ type neighbour struct {
 }
 
 const (
-	authzPrefix  = "/authz"
 	authzService = `"http_service": {"path_prefix": "` + authzPrefix + `", "server_uri": {"uri": "authz", "cluster": "service", "timeout": "60s"}}`
 	extensions   = "type.googleapis.com/envoy.extensions."
 

@@ -141,7 +141,7 @@ func TestBufferAfterTheFilterDeclaresAWrongLength(t *testing.T) {
 		defer cancel()
 		paused, resume := context.WithCancel(ctx)
 		clients.Go(func() {
-			post{body: random(20), trailers: true, http2: true}.send(client{ctx, s.envoy.Addr, "sent"}, func() { <-paused.Done() })
+			post{body: random(20), trailers: true, http2: true}.send(client{ctx: ctx, addr: s.envoy.Addr, name: "sent"}, func() { <-paused.Done() })
 		})
 		s.await("a chunk's answer", func() bool {
 			n, _ := s.envoy.Stat("http.ingress.ext_proc.stream_msgs_received")

@@ -14,6 +14,7 @@ import (
 	adminv3 "github.com/envoyproxy/go-control-plane/envoy/admin/v3"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/types/known/anypb"
+	meshconfig "istio.io/api/mesh/v1alpha1"
 	"istio.io/istio/pilot/pkg/model"
 	"istio.io/istio/pilot/pkg/networking/core"
 	"istio.io/istio/pilot/pkg/util/protoconv"
@@ -58,7 +59,11 @@ func translate(kind model.NodeType, namespace, selector string) error {
 			ConfigNamespace: namespace,
 			IPAddresses:     []string{"127.0.0.1"},
 			Labels:          podLabels,
-			Metadata:        &model.NodeMetadata{Namespace: namespace, Labels: podLabels, IstioVersion: "1.31.0", Raw: map[string]any{"NAMESPACE": namespace}},
+			Metadata: &model.NodeMetadata{
+				Namespace: namespace, Labels: podLabels, IstioVersion: "1.31.0", Raw: map[string]any{"NAMESPACE": namespace},
+				// As behind a load balancer, so that a gateway too takes the caller from X-Forwarded-For.
+				ProxyConfig: &model.NodeMetaProxyConfig{GatewayTopology: &meshconfig.Topology{NumTrustedProxies: 1}},
+			},
 		})
 		fmt.Println(protojson.Format(dump(mesh, proxy)))
 	})

@@ -78,9 +78,22 @@ func forward(t *testing.T, namespace, label, port string) string {
 
 // target reaches the service in a namespace through the gateway at addr.
 func target(t *testing.T, namespace, addr string) *scenario.Target {
-	control, err := net.Dial("tcp", forward(t, namespace, "plimsoll=sidecar", "8081"))
+	control, err := net.Dial("tcp", forward(t, namespace, "app=service", "8081"))
 	require.NoError(t, err)
 	return scenario.Remote(t, addr, control)
+}
+
+// install gives the chart the scenarios' policy, and values as for --set.
+func install(t *testing.T, namespace, values string) {
+	run(t, "policy:\n  "+strings.ReplaceAll(scenario.Policy, "\n", "\n  "),
+		"helm install plimsoll "+root+"/deploy/chart --wait --values=- -n "+namespace+" --set=image.tag=kind,"+values)
+}
+
+// library is a file of deploy/module, for the image that the cluster has.
+func library(t *testing.T, name string) string {
+	text, err := os.ReadFile(root + "/deploy/module/" + name + ".yaml")
+	require.NoError(t, err)
+	return strings.ReplaceAll(string(text), "plimsoll:0.1.0", "plimsoll:kind")
 }
 
 func manifest(t *testing.T, name string) string {
@@ -101,8 +114,7 @@ func TestScenariosHoldInACluster(t *testing.T) {
 			run(t, "", "kubectl create namespace "+c.proxy)
 			run(t, manifest(t, c.proxy)+"---\n"+manifest(t, "service"), "kubectl apply -f-"+in)
 			// One replica, since limits are for each. Failing closed shows any request that got no verdict.
-			run(t, "policy:\n  "+strings.ReplaceAll(scenario.Policy, "\n", "\n  "), "helm install plimsoll "+root+"/deploy/chart --wait --values=-"+in+
-				" --set=image.tag=kind,replicas=1,failClosed=true,proxy="+c.proxy+","+c.values)
+			install(t, c.proxy, "replicas=1,failClosed=true,proxy="+c.proxy+","+c.values)
 
 			g := target(t, c.proxy, forward(t, c.gatewayNamespace, c.gatewayLabel, "8080"))
 			g.Run()
@@ -112,14 +124,38 @@ func TestScenariosHoldInACluster(t *testing.T) {
 				run(t, "", "kubectl wait --for=delete --timeout=5m "+old+in)
 			})
 		})
+
+		t.Run(c.proxy+" with the module", func(t *testing.T) {
+			in := " -n " + c.proxy
+			run(t, "", "helm uninstall plimsoll --wait"+in)
+			parameters := `{"group":"gateway.envoyproxy.io","kind":"EnvoyProxy","name":"plimsoll"}`
+			if c.proxy == "istio" {
+				parameters = `{"group":"","kind":"ConfigMap","name":"plimsoll"}`
+				run(t, library(t, "istio-gateway"), "kubectl create configmap plimsoll --from-file=deployment=/dev/stdin"+in)
+			} else {
+				run(t, library(t, "envoy-gateway"), "kubectl apply -f-"+in)
+			}
+			old := run(t, "", "kubectl get pod -o name -l "+c.gatewayLabel+" -n "+c.gatewayNamespace)
+			run(t, "", `kubectl patch gateway edge --type=merge -p {"spec":{"infrastructure":{"parametersRef":`+parameters+"}}}"+in)
+			run(t, "", "kubectl wait --for=delete --timeout=10m "+old+" -n "+c.gatewayNamespace)
+			install(t, c.proxy, "module.enabled=true,proxy="+c.proxy+","+c.values)
+			target(t, c.proxy, forward(t, c.gatewayNamespace, c.gatewayLabel, "8080")).Run()
+		})
 	}
 
-	t.Run("sidecar", func(t *testing.T) {
-		run(t, "", "kubectl create namespace sidecar")
-		run(t, "", "kubectl label namespace sidecar istio-injection=enabled")
-		workload := scenario.WithSidecar(t, root+"/deploy/sidecar", manifest(t, "service"), scenario.Policy)
-		run(t, manifest(t, "istio")+"---\n"+workload, "kubectl apply -f- -n sidecar")
-		// A forwarded port would pass the sidecar by, so requests come through a gateway.
-		target(t, "sidecar", forward(t, "sidecar", istioGateway, "8080")).Run()
-	})
+	for namespace, workload := range map[string]string{
+		"sidecar":        scenario.WithSidecar(t, root+"/deploy/sidecar", manifest(t, "service"), scenario.Policy),
+		"sidecar-module": scenario.WithLibrary(t, root+"/deploy/module/sidecar", manifest(t, "service")),
+	} {
+		t.Run(namespace, func(t *testing.T) {
+			run(t, "", "kubectl create namespace "+namespace)
+			run(t, "", "kubectl label namespace "+namespace+" istio-injection=enabled")
+			run(t, manifest(t, "istio")+"---\n"+workload, "kubectl apply -f- -n "+namespace)
+			if namespace == "sidecar-module" {
+				install(t, namespace, "module.enabled=true,istio.context=sidecar,istio.selector.app=service")
+			}
+			// A forwarded port would pass the sidecar by, so requests come through a gateway.
+			target(t, namespace, forward(t, namespace, istioGateway, "8080")).Run()
+		})
+	}
 }

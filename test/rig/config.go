@@ -94,7 +94,7 @@ func bootstrap(opts EnvoyOptions) (string, error) {
 		if err != nil {
 			p = policy.Default() // so that the module's own refusal can be seen
 		}
-		return envoyconf.Envoy(p, envoyconf.Options{Module: envoyconf.Module{Library: m.Library, PolicyFile: m.PolicyFile, Admin: m.Admin}})
+		return envoyconf.Envoy(p, envoyconf.Options{Module: envoyconf.Module{Library: m.Library, PolicyFile: m.PolicyFile}, Admin: m.Admin})
 	}
 	if opts.Policy == "" {
 		return Shipped("envoy.yaml")

@@ -28,6 +28,8 @@ type EnvoyOptions struct {
 	Service string // may be empty if an edit routes elsewhere
 	Policy  string // if set, the configuration is generated for it, in place of the shipped one
 	Edits   []Edit
+	// Bootstrap, if set, is the whole configuration. It must listen on Addr and Admin.
+	Bootstrap []byte
 }
 
 // An Envoy is a running Envoy. Its Log holds the access log.
@@ -83,6 +85,9 @@ func StartEnvoy(opts EnvoyOptions) (*Envoy, error) {
 }
 
 func (e *Envoy) bootstrap() ([]byte, error) {
+	if e.opts.Bootstrap != nil {
+		return e.opts.Bootstrap, nil
+	}
 	c, err := configure(e.opts)
 	if err == nil && e.opts.Discovery {
 		err = e.discover(c)

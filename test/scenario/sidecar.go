@@ -3,6 +3,7 @@ package scenario
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -19,24 +20,28 @@ images: [{name: plimsoll, newTag: kind}]
 // a policy of its own, in the way that docs/istio.md describes.
 func WithSidecar(t *testing.T, component, workload, policy string) string {
 	t.Helper()
-	kubectl, err := rig.LookPath("install kubectl", "kubectl")
-	rig.Check(t, err)
 	extproc, err := rig.Program()
 	require.NoError(t, err)
+	filter, err := rig.Output(policy, extproc, "generate", "istio", "--policy=/dev/stdin", "--name=plimsoll-sidecar", "--selector=plimsoll=sidecar", "--admin=:9090")
+	require.NoError(t, err)
+	return kustomize(t, component, map[string]string{"workload.yaml": workload, "sidecar/policy.yaml": policy, "sidecar/envoyfilter.yaml": filter})
+}
 
+// WithLibrary adds the component that gives a workload's sidecar the module.
+func WithLibrary(t *testing.T, component, workload string) string {
+	t.Helper()
+	return kustomize(t, component, map[string]string{"workload.yaml": strings.Replace(workload, "plimsoll: sidecar", "plimsoll: module", 1)})
+}
+
+func kustomize(t *testing.T, component string, files map[string]string) string {
+	kubectl, err := rig.LookPath("install kubectl", "kubectl")
+	rig.Check(t, err)
 	dir := t.TempDir()
-	write := func(name, text string) {
+	require.NoError(t, os.CopyFS(filepath.Join(dir, "sidecar"), os.DirFS(component)))
+	files["kustomization.yaml"] = kustomization
+	for name, text := range files {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
-	require.NoError(t, os.CopyFS(filepath.Join(dir, "sidecar"), os.DirFS(component)))
-	write("kustomization.yaml", kustomization)
-	write("workload.yaml", workload)
-	write("sidecar/policy.yaml", policy)
-	filter, err := rig.Output("", extproc, "generate", "istio", "--policy", filepath.Join(dir, "sidecar/policy.yaml"),
-		"--name=plimsoll-sidecar", "--selector=plimsoll=sidecar")
-	require.NoError(t, err)
-	write("sidecar/envoyfilter.yaml", filter)
-
 	manifests, err := rig.Output("", kubectl, "kustomize", dir)
 	require.NoError(t, err)
 	return manifests

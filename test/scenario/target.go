@@ -15,6 +15,9 @@ import (
 
 // A Target is a proxy with Plimsoll, in front of a rig.Service.
 type Target struct {
+	// Header goes with every request, as for authentication.
+	Header http.Header
+
 	t       *testing.T
 	url     string
 	client  *http.Client
@@ -25,7 +28,7 @@ type Target struct {
 func Remote(t *testing.T, addr string, control net.Conn) *Target {
 	// The transport is our own so that no proxy variable applies.
 	client := &http.Client{Timeout: 2 * rig.Patience, Transport: &http.Transport{}}
-	g := &Target{t, "http://" + addr, client, rpc.NewClient(control)}
+	g := &Target{http.Header{}, t, "http://" + addr, client, rpc.NewClient(control)}
 	t.Cleanup(func() {
 		client.CloseIdleConnections()
 		g.control.Close()
@@ -84,6 +87,7 @@ func (g *Target) do(r request) answer {
 	if err != nil {
 		return answer{err: err}
 	}
+	req.Header = g.Header.Clone()
 	req.Header.Set(rig.GateHeader, r.gate)
 	resp, err := g.client.Do(req)
 	if err != nil {

@@ -47,6 +47,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} has no lease on pool {{ $labels.pool }}, and uses its fallback share."
+  # With the module, use module-alerts.yaml in place of this group.
+  - name: plimsoll-server
+    rules:
       - alert: PlimsollFailingOpen
         expr: rate(envoy_http_ext_proc_failure_mode_allowed{job!=""}[1m]) > 0
         for: 2m

@@ -16,7 +16,27 @@ metadata:
     app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
-{{/* Not a default in values.yaml, which Helm would merge with the user's labels. */}}
-{{- define "plimsoll.istioSelector" -}}
-{{ .Values.istio.selector | default (dict "istio" "ingressgateway") | toJson }}
+{{- define "plimsoll.host" -}}
+{{ include "plimsoll.name" . }}.{{ .Release.Namespace }}.svc
+{{- end }}
+
+{{/* Not empty if the filter is for Istio's sidecars. */}}
+{{- define "plimsoll.inSidecars" -}}
+{{- if and (eq .Values.proxy "istio") (eq (toString .Values.istio.context) "sidecar") }}true{{ end }}
+{{- end }}
+
+{{- define "plimsoll.proxyNamespace" -}}
+{{ ternary .Release.Namespace .Values.envoyGateway.proxyNamespace (eq .Values.proxy "istio") }}
+{{- end }}
+
+{{/* The labels of the proxy's pods, as JSON. Istio's are not a default in values.yaml, which Helm would merge with the user's. */}}
+{{- define "plimsoll.proxyLabels" -}}
+{{- if eq .Values.proxy "istio" }}
+  {{- $labels := deepCopy (.Values.istio.selector | default (dict "istio" "ingressgateway")) }}
+  {{- /* A proxy without the library would reject its listeners, and this label comes with the library. */}}
+  {{- if (.Values.module).enabled }}{{ $_ := set $labels "plimsoll" "module" }}{{ end }}
+  {{- toJson $labels }}
+{{- else }}
+  {{- dict "gateway.envoyproxy.io/owning-gateway-name" .Values.envoyGateway.gateway "gateway.envoyproxy.io/owning-gateway-namespace" .Release.Namespace | toJson }}
+{{- end }}
 {{- end }}

@@ -16,7 +16,7 @@
   {{- range $name, $mode := $modes }}{{ $_ := set $pools $name (set (get $pools $name | default dict) "mode" $mode) }}{{ end }}
   {{- $_ := set (set $policy "pools" $pools) "mode" "shadow" }}
 {{- end }}
-{{- $_ := set $policy "watch_bodies" (eq (include "plimsoll.watchBodies" .) "true") }}
+{{- if not (.Values.module).enabled }}{{ $_ := set $policy "watch_bodies" (eq (include "plimsoll.watchBodies" .) "true") }}{{ end }}
 {{- with include "plimsoll.fleet" . }}{{ $_ := set $policy "fleet" (fromJson .) }}{{ end }}
 {{- toYaml $policy }}
 {{- end }}
@@ -42,10 +42,12 @@
 {{- if has "enforce" (include "plimsoll.modes" . | fromJson | values) }}true{{ end }}
 {{- end }}
 
-{{/* true or false. Watching costs retries, so it waits for a limit on bytes, and for routes that can be made safe. */}}
+{{/* true or false. The server's watching costs retries, so it waits for a limit on bytes, and for routes that can be made safe. */}}
 {{- define "plimsoll.watchBodies" -}}
 {{- $watch := false }}
-{{- if not (kindIs "invalid" .Values.policy.watch_bodies) }}
+{{- if (.Values.module).enabled }}
+  {{- $watch = true }}
+{{- else if not (kindIs "invalid" .Values.policy.watch_bodies) }}
   {{- $watch = has (.Values.policy.watch_bodies | toString | lower) (list "true" "yes" "on") }}
 {{- else if eq .Values.proxy "istio" }}
   {{- range .Values.policy.pools }}

@@ -1,6 +1,8 @@
+{{- if not (.Values.module).enabled -}}
 {{- if gt (int .Values.drain.delaySeconds) (int .Values.drain.timeoutSeconds) }}
 {{- fail "drain.timeoutSeconds includes the delay, so raise it to drain.delaySeconds or more" }}
 {{- end }}
+{{- $tls := .Values.tls | default dict }}
 {{- $secrets := include "plimsoll.secrets" . | fromJson -}}
 apiVersion: apps/v1
 kind: Deployment
@@ -52,6 +54,13 @@ spec:
             # Envoy Gateway's timer cannot be extended.
             - --max-wait={{ divf (include "plimsoll.messageTimeout" .) 2 }}s
             {{- end }}
+            {{- if $tls.serverSecret }}
+            - --tls-cert=/etc/plimsoll-tls/server/tls.crt
+            - --tls-key=/etc/plimsoll-tls/server/tls.key
+            {{- end }}
+            {{- if $tls.clientSecret }}
+            - --tls-ca=/etc/plimsoll-tls/client/ca.crt
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -73,7 +82,22 @@ spec:
             {{- range $name, $_ := $secrets }}
             - {name: fleet-{{ $name }}, mountPath: {{ include "plimsoll.secretDir" $name }}, readOnly: true}
             {{- end }}
+            {{- if $tls.serverSecret }}
+            - {name: tls-server, mountPath: /etc/plimsoll-tls/server, readOnly: true}
+            {{- end }}
+            {{- if $tls.clientSecret }}
+            - {name: tls-client, mountPath: /etc/plimsoll-tls/client, readOnly: true}
+            {{- end }}
       volumes:
+        {{- with $tls.serverSecret }}
+        - name: tls-server
+          secret: {secretName: {{ quote . }}}
+        {{- end }}
+        {{- with $tls.clientSecret }}
+        # Only the CA, since the key is the proxy's.
+        - name: tls-client
+          secret: {secretName: {{ quote . }}, items: [{key: ca.crt, path: ca.crt}]}
+        {{- end }}
         {{- range $name, $secret := $secrets }}
         - name: fleet-{{ $name }}
           secret:
@@ -83,3 +107,4 @@ spec:
         - name: policy
           configMap:
             name: {{ include "plimsoll.name" . }}
+{{- end }}

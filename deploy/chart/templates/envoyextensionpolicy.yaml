@@ -9,6 +9,13 @@ spec:
     - group: gateway.networking.k8s.io
       kind: Gateway
       name: {{ required "set envoyGateway.gateway to the name of a Gateway in this namespace" .Values.envoyGateway.gateway | quote }}
+  {{- if (.Values.module).enabled }}
+  dynamicModule:
+    - name: plimsoll
+      filterName: {{ include "plimsoll.name" . }}
+      config:
+        {{- include "plimsoll.moduleSettings" . | nindent 8 }}
+  {{- else }}
   extProc:
     - backendRefs:
         - name: {{ include "plimsoll.name" . }}
@@ -33,6 +40,20 @@ spec:
         {{- with $reads.namespaces }}
         accessibleNamespaces: {{ toJson . }}
         {{- end }}
+  {{- end }}
+{{- with (.Values.tls).serverSecret }}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: BackendTLSPolicy
+{{ include "plimsoll.metadata" $ }}
+spec:
+  targetRefs:
+    - {group: "", kind: Service, name: {{ include "plimsoll.name" $ }}}
+  validation:
+    caCertificateRefs:
+      - {group: "", kind: Secret, name: {{ quote . }}}
+    hostname: {{ include "plimsoll.host" $ }}
+{{- end }}
 {{- $window := include "plimsoll.connectionWindow" (dict "top" . "stream" 65536) }}
 {{- if and $window (ne (toString .Values.envoyGateway.clientTrafficPolicy) "false") }}
 ---

@@ -9,21 +9,34 @@ apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
 {{ include "plimsoll.monitoringMetadata" (dict "top" . "extra" dict) }}
 spec:
+  {{- if (.Values.module).enabled }}
+  namespaceSelector:
+    matchNames: [{{ include "plimsoll.proxyNamespace" . | quote }}]
+  selector:
+    matchLabels: {{ include "plimsoll.proxyLabels" . }}
+  podMetricsEndpoints: [{port: plimsoll-admin, interval: 15s}]
+  {{- else }}
   selector:
     matchLabels:
       {{- include "plimsoll.selector" . | nindent 6 }}
   podMetricsEndpoints: [{port: admin, interval: 15s}]
+  {{- end }}
 {{- end }}
 
 {{- if .Values.monitoring.alerts }}
-{{- $namespace := ternary .Release.Namespace .Values.envoyGateway.proxyNamespace (eq .Values.proxy "istio") }}
-{{- $envoys := .Values.monitoring.envoyMatchers | default (printf "namespace=%q" $namespace) }}
+{{- $envoys := .Values.monitoring.envoyMatchers | default (printf "namespace=%q" (include "plimsoll.proxyNamespace" .)) }}
+{{- $groups := (.Files.Get "monitoring/alerts.yaml" | replace `job!=""` $envoys | fromYaml).groups }}
+{{- /* The file's second group is for the server. */}}
+{{- if (.Values.module).enabled }}
+  {{- $groups = prepend (.Files.Get "monitoring/module-alerts.yaml" | replace `job!=""` $envoys | fromYaml).groups (first $groups) }}
+{{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 {{ include "plimsoll.monitoringMetadata" (dict "top" . "extra" dict) }}
 spec:
-  {{- .Files.Get "monitoring/alerts.yaml" | replace `job!=""` $envoys | fromYaml | toYaml | nindent 2 }}
+  groups:
+    {{- toYaml $groups | nindent 4 }}
 {{- end }}
 
 {{- if .Values.monitoring.dashboard }}

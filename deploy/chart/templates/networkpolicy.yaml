@@ -1,4 +1,4 @@
-{{- if .Values.networkPolicy.enabled -}}
+{{- if and .Values.networkPolicy.enabled (not (.Values.module).enabled) -}}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 {{ include "plimsoll.metadata" . }}
@@ -11,18 +11,13 @@ spec:
     # Whoever reaches this port can reserve all the room.
     - ports: [{port: 9002}]
       from:
-        {{- if eq .Values.proxy "istio" }}
         - podSelector:
-            matchLabels: {{ include "plimsoll.istioSelector" . }}
-        {{- else }}
-        - namespaceSelector:
+            matchLabels: {{ include "plimsoll.proxyLabels" . }}
+          {{- if ne .Values.proxy "istio" }}
+          namespaceSelector:
             matchLabels:
               kubernetes.io/metadata.name: {{ .Values.envoyGateway.proxyNamespace | quote }}
-          podSelector:
-            matchLabels:
-              gateway.envoyproxy.io/owning-gateway-name: {{ .Values.envoyGateway.gateway | quote }}
-              gateway.envoyproxy.io/owning-gateway-namespace: {{ .Release.Namespace | quote }}
-        {{- end }}
+          {{- end }}
     - ports: [{port: 9090}]
       from: {{ toJson .Values.networkPolicy.adminFrom }}
 {{- end }}

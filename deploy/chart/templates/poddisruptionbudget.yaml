@@ -1,3 +1,4 @@
+{{- if not (.Values.module).enabled -}}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 {{ include "plimsoll.metadata" . }}
@@ -7,3 +8,4 @@ spec:
   selector:
     matchLabels:
       {{- include "plimsoll.selector" . | nindent 6 }}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if not (.Values.module).enabled -}}
 apiVersion: v1
 kind: Service
 {{ include "plimsoll.metadata" . }}
@@ -9,5 +10,6 @@ spec:
   selector:
     {{- include "plimsoll.selector" . | nindent 4 }}
   ports:
-    - {name: grpc, port: 9002, targetPort: grpc, appProtocol: kubernetes.io/h2c}
+    - {name: grpc, port: 9002, targetPort: grpc, appProtocol: {{ ternary "kubernetes.io/h2c" "https" (empty (.Values.tls).serverSecret) -}} }
     - {name: http-admin, port: 9090, targetPort: admin}
+{{- end }}

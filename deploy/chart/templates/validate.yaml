@@ -1,4 +1,4 @@
-{{- if .Values.validateHook -}}
+{{- if ternary (.Values.module).enabled .Values.validateHook (kindIs "invalid" .Values.validateHook) -}}
 apiVersion: batch/v1
 kind: Job
 metadata:

@@ -1,3 +1,3 @@
-- name: ${name}
-  typed_config:
-    ${filter}
+name: ${name}
+typed_config:
+  ${filter}

@@ -18,4 +18,18 @@ spec:
   authorization:
     defaultAction: Allow
     rules:
-      - {action: Deny, principal: {clientCIDRs: [192.0.2.0/24]}}
+      - action: Deny
+        principal:
+          headers: [{name: x-caller, values: [denied]}]
+---
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: BackendTrafficPolicy
+metadata: {name: retries}
+spec:
+  targetRefs:
+    - {group: gateway.networking.k8s.io, kind: Gateway, name: edge}
+  useClientProtocol: true
+  retry:
+    numRetries: 1
+    retryOn: {httpStatusCodes: [503], triggers: [retriable-status-codes]}
+    perRetry: {backOff: {baseInterval: 1ms, maxInterval: 2ms}}

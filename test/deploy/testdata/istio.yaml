@@ -25,3 +25,29 @@ spec:
     - issuer: issuer.test
       # Inline, so that Istio fetches nothing.
       jwks: '{"keys": [{"kty": "oct", "k": "dGVzdA"}]}'
+---
+apiVersion: security.istio.io/v1
+kind: AuthorizationPolicy
+metadata: {name: deny, namespace: shop}
+spec:
+  action: DENY
+  rules:
+    - from: [{source: {remoteIpBlocks: [198.51.100.0/24]}}]
+---
+apiVersion: networking.istio.io/v1
+kind: VirtualService
+metadata: {name: service, namespace: shop}
+spec:
+  hosts: ["*"]
+  gateways: [edge]
+  http:
+    - route: [{destination: {host: service.shop.svc.cluster.local}}]
+      retries: {attempts: 1, retryOn: "503"}
+---
+apiVersion: networking.istio.io/v1
+kind: DestinationRule
+metadata: {name: service, namespace: shop}
+spec:
+  host: service.shop.svc.cluster.local
+  trafficPolicy:
+    connectionPool: {http: {useClientProtocol: true}}

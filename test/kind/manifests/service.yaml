@@ -2,7 +2,7 @@ apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: service
-  labels: {plimsoll: sidecar} # matters only with the kustomize component
+  labels: {app: service, plimsoll: sidecar} # the second is for the kustomize components
 spec:
   selector:
     matchLabels: {app: service}

@@ -39,8 +39,9 @@ type shape struct {
 }
 
 type client struct {
-	ctx        context.Context
-	addr, name string
+	ctx           context.Context
+	addr, name    string
+	authorization string
 }
 
 // random returns bytes in which a lost, repeated or misplaced piece shows.
@@ -121,6 +122,7 @@ func (p post) send(c client, pause func()) string {
 	}
 	req.Host, req.ContentLength = host, -1
 	req.Header.Set(nameHeader, c.name)
+	req.Header.Set("Authorization", c.authorization)
 	if p.header != nil {
 		req.Header.Set(p.header[0], p.header[1])
 	}
@@ -159,7 +161,7 @@ func call(name, reply string, sizes ...int) shape {
 		}
 		defer conn.Close()
 		kind := &grpc.StreamDesc{ClientStreams: len(sizes) > 1, ServerStreams: reply == replyEach || reply == replyMany}
-		stream, err := conn.NewStream(metadata.AppendToOutgoingContext(c.ctx, nameHeader, c.name, replyHeader, reply), kind, callPath)
+		stream, err := conn.NewStream(metadata.AppendToOutgoingContext(c.ctx, nameHeader, c.name, replyHeader, reply, "authorization", c.authorization), kind, callPath)
 		if err != nil {
 			return err.Error()
 		}
@@ -192,7 +194,8 @@ func upgrade(c client, pause func()) string {
 	}
 	defer conn.Close()
 	defer context.AfterFunc(c.ctx, func() { conn.Close() })()
-	fmt.Fprintf(conn, "GET / HTTP/1.1\r\nHost: %s\r\nConnection: upgrade\r\nUpgrade: websocket\r\n%s: %s\r\n%s: %s\r\n\r\n", host, nameHeader, c.name, replyHeader, replyUpgrade)
+	fmt.Fprintf(conn, "GET / HTTP/1.1\r\nHost: %s\r\nConnection: upgrade\r\nUpgrade: websocket\r\n%s: %s\r\n%s: %s\r\nAuthorization: %s\r\n\r\n",
+		host, nameHeader, c.name, replyHeader, replyUpgrade, c.authorization)
 	reader := bufio.NewReader(conn)
 	resp, err := http.ReadResponse(reader, nil)
 	if err != nil {

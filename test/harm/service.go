@@ -29,6 +29,9 @@ const (
 	replyHeld    = "held"    // answer once the service is released
 )
 
+// authzPrefix begins the path of a call from ext_authz, which the service allows.
+const authzPrefix = "/authz"
+
 // mirrored follows the name of a request that came by a mirror.
 const mirrored = " (mirrored)"
 
@@ -71,7 +74,10 @@ func startService(t *testing.T, first firstTry) *service {
 func digest(body []byte) string { return fmt.Sprintf("%d bytes, %.6x", len(body), sha256.Sum256(body)) }
 
 // varying are the headers that differ from one run to the next.
-var varying = map[string]bool{"X-Request-Id": true, "Date": true, "X-Envoy-Upstream-Service-Time": true, "Grpc-Timeout": true}
+var varying = map[string]bool{
+	"X-Request-Id": true, "Date": true, "X-Envoy-Upstream-Service-Time": true, "Grpc-Timeout": true,
+	"X-Envoy-Expected-Rq-Timeout-Ms": true,
+}
 
 func describe(header http.Header) string {
 	var text strings.Builder

@@ -1,0 +1,8 @@
+- applyTo: CLUSTER
+  match:
+    context: ${context}
+    ${proxy}
+  patch:
+    operation: ADD
+    value:
+      ${value}

@@ -1,0 +1,3 @@
+name: ${metrics}
+connect_timeout: 1s
+${endpoints}

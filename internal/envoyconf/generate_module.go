@@ -1,0 +1,56 @@
+package envoyconf
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"plimsoll/internal/moduleconf"
+	"plimsoll/internal/policy"
+)
+
+// Module is where Envoy finds the module and its policy.
+type Module struct {
+	Library string
+	// PolicyFile is for Envoy, and empty for the default policy. A control plane delivers the policy's text instead.
+	PolicyFile string
+}
+
+// podAdminPort is the module's in a pod. It is a rare one, since a sidecar shares its ports with the service.
+const podAdminPort = "19090"
+
+// moduleSettings gives the filter's configuration, in which key has the policy unless that is empty.
+func moduleSettings(admin, key, value string) (string, error) {
+	if err := moduleconf.CheckAdmin(admin); err != nil {
+		return "", fmt.Errorf("--admin: %w", err)
+	}
+	settings := "admin: " + quote(admin) + "\n"
+	if value != "" {
+		settings += string(must(yaml.Dump(map[string]string{key: value}, yaml.WithIndent(2), yaml.WithLineWidth(-1))))
+	}
+	return settings, nil
+}
+
+// deliveredSettings is for a control plane, whose resource carries the policy's text.
+func (o Options) deliveredSettings(p *policy.Policy, defaultAdmin string) (string, error) {
+	text, _, _ := transform.String(unicode.BOMOverride(transform.Nop), p.Text) // it has been parsed, so it decodes
+	settings, err := moduleSettings(cmp.Or(o.Admin, defaultAdmin), "policy", strings.ReplaceAll(text, "\r\n", "\n"))
+	if !path.IsAbs(o.Module.Library) {
+		err = errors.Join(err, errors.New("--module: give the library's whole path in the proxy's container, such as /opt/plimsoll/libplimsoll.so"))
+	}
+	return settings, err
+}
+
+// moduleFilters gives the module's filter, after any that it needs.
+func (o Options) moduleFilters(p *policy.Policy, settings string) (filters []string) {
+	if len(p.Reads.Claims) > 0 {
+		filters = append(filters, fill("module-claims", blanks{"claims_key": moduleconf.ClaimsKey, "claims_format": claimsFormat}))
+	}
+	return append(filters, fill("module", blanks{"name": quote(o.name()), "library": quote(o.Module.Library), "module_settings": settings}))
+}
