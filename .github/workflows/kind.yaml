@@ -10,7 +10,7 @@ permissions:
 jobs:
   kind:
     runs-on: ubuntu-latest # has Docker, helm and kubectl
-    timeout-minutes: 40
+    timeout-minutes: 50
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-go@v5

@@ -126,12 +126,12 @@ func TestNotesSayWhatIsEnforcedAndHowMuchARolloutAdmits(t *testing.T) {
 func TestChartWatchesBodiesOnlyForALimitOnBytesAndWhereThatIsSafe(t *testing.T) {
 	t.Parallel()
 	for policy, want := range map[string][2]bool{ // on Istio, and on Envoy Gateway
-		"{}":                                  {false, false},
-		"pools: {default: {requests: 4}}":     {false, false},
-		"pools: {uploads: {bytes: 1GiB}}":     {true, false},
-		"pools: {default: {max_body: 1KiB}}":  {true, false},
-		"rules: {body: 1KiB, max_body: 1GiB}": {true, false},
-		"watch_bodies: true":                  {true, true},
+		"{}":                                                     {false, false},
+		"pools: {default: {requests: 4}}":                        {false, false},
+		"pools: {uploads: {bytes: 1GiB}}":                        {true, false},
+		"pools: {default: {max_body: 1KiB}}":                     {true, false},
+		"rules: {body: 1KiB, max_body: 1GiB}":                    {true, false},
+		"watch_bodies: true":                                     {true, true},
 		"{watch_bodies: false, pools: {default: {bytes: 1GiB}}}": {false, false},
 	} {
 		for i, p := range proxies {

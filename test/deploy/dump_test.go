@@ -88,7 +88,7 @@ func (d dump) run(p pod) proxyRun {
 		library, err := rig.Library()
 		rig.Check(t, err)
 		text = strings.ReplaceAll(text, libraryInPod, library)
-		text, module = regexp.MustCompile(`"(127\.0\.0\.1)?:19090`).ReplaceAllString(text, `"`+r.admin), &rig.Server{Admin: r.admin}
+		text, module = regexp.MustCompile(`"(127\.0\.0\.1)?:19090(\\?")`).ReplaceAllString(text, `"`+r.admin+"$2"), &rig.Server{Admin: r.admin}
 	}
 	tree := parse(t, text)[0]
 	dropIstiosOwn(tree)

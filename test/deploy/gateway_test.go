@@ -73,7 +73,7 @@ func TestEnvoyGatewayWithTheModule(t *testing.T) {
 func TestEnvoyGatewayFailsRoutesWhoseModuleIsNotRegistered(t *testing.T) {
 	t.Parallel()
 	manifests := envoyGatewayModule.chart(t, "{}")
-	status, _ := get(t, setUp{translate: translateGateway}.start(t, manifests, startService(t).Addr).URL(), "Authorization", bearer("a"))
+	status := get(t, setUp{translate: translateGateway}.start(t, manifests, startService(t).Addr).URL(), "Authorization", bearer("a"))
 	assert.Equal(t, http.StatusInternalServerError, status)
 
 	program, err := rig.Program()
@@ -113,6 +113,6 @@ func TestWithoutTheManualsOrderADeniedCallerAsksForRoom(t *testing.T) {
 	t.Parallel()
 	service := startService(t)
 	url := serverAtEnvoyGateway.start(t, envoyGateway.chart(t, oneSlot), service.Addr).URL()
-	fill(t, url, service, "a")
+	fill(t, url, service)
 	assert.Equal(t, []int{http.StatusUnauthorized, http.StatusServiceUnavailable}, strangers(t, url))
 }

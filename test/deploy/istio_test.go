@@ -80,7 +80,7 @@ func TestIstioSidecarIsScrapedUnderStrictMutualTLSAndWhenFull(t *testing.T) {
 	for _, s := range []setUp{serverAsSidecar, moduleInSidecar} {
 		service := startService(t)
 		full := s.start(t, s.install(t, oneSlot), service.Addr)
-		fill(t, full.URL(), service, "a")
+		fill(t, full.URL(), service)
 		strict := s.start(t, join(s.install(t, oneSlot), strictMutualTLS), service.Addr)
 		_, err := http.Get(strict.URL())
 		require.Error(t, err, "the service's own port takes plain text")
@@ -89,7 +89,7 @@ func TestIstioSidecarIsScrapedUnderStrictMutualTLSAndWhenFull(t *testing.T) {
 			page, err := (&rig.Server{Admin: proxy.scrapes}).Metrics()
 			require.NoError(t, err)
 			assert.Contains(t, page, "plimsoll_requests_in_flight")
-			status, _ := get(t, "http://"+proxy.scrapes+"/")
+			status := get(t, "http://"+proxy.scrapes+"/")
 			assert.Equal(t, http.StatusNotFound, status, "the status page")
 		}
 	}
@@ -119,7 +119,7 @@ func TestIstioGatewayCallsAServerThatIsInTheMesh(t *testing.T) {
 	}
 	authenticated(t, gateway("--mesh-identity", identity), service).Run()
 	for _, flags := range [][]string{nil, {"--mesh-identity", identity + "2"}} {
-		status, _ := get(t, gateway(flags...).URL(), "Authorization", bearer("a"))
+		status := get(t, gateway(flags...).URL(), "Authorization", bearer("a"))
 		assert.Equal(t, http.StatusInternalServerError, status, flags)
 	}
 }

@@ -55,7 +55,7 @@ func (c secureChart) verdict(t *testing.T, values string, server, client, wanted
 		}
 		return trusted
 	}}
-	status, _ := get(t, c.translate(t, manifests).run(p).URL(), "Authorization", bearer("a"))
+	status := get(t, c.translate(t, manifests).run(p).URL(), "Authorization", bearer("a"))
 	return status == http.StatusOK
 }
 
@@ -91,7 +91,7 @@ func TestGeneratedEnvoyCallsTheServerOverMutualTLS(t *testing.T) {
 		return envoy
 	}
 	scenario.Local(t, start("generate", "envoy"), service).Run()
-	status, _ := get(t, start("generate", "envoy", "--tls-name=another.test").URL())
+	status := get(t, start("generate", "envoy", "--tls-name=another.test").URL())
 	assert.Equal(t, http.StatusInternalServerError, status)
 }
 

@@ -76,7 +76,7 @@ func authenticated(t *testing.T, proxy proxyRun, service *rig.Service) *scenario
 }
 
 // get takes headers as names and values.
-func get(t *testing.T, url string, headers ...string) (status int, header http.Header) {
+func get(t *testing.T, url string, headers ...string) (status int) {
 	t.Helper()
 	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
 	require.NoError(t, err)
@@ -86,25 +86,25 @@ func get(t *testing.T, url string, headers ...string) (status int, header http.H
 	resp, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
 	require.NoError(t, err)
 	resp.Body.Close()
-	return resp.StatusCode, resp.Header
+	return resp.StatusCode
 }
 
 // strangers gives the status for each caller that the platform should refuse. Istio denies by address, and Envoy Gateway by a header.
 func strangers(t *testing.T, url string) []int {
-	forged, _ := get(t, url, "Authorization", bearer("a")+"x")
-	denied, _ := get(t, url, "Authorization", bearer("a"), "X-Forwarded-For", "198.51.100.7", "X-Caller", "denied")
+	forged := get(t, url, "Authorization", bearer("a")+"x")
+	denied := get(t, url, "Authorization", bearer("a"), "X-Forwarded-For", "198.51.100.7", "X-Caller", "denied")
 	return []int{forged, denied}
 }
 
 var refusals = []int{http.StatusUnauthorized, http.StatusForbidden}
 
-// fill takes the one slot until the test ends.
-func fill(t *testing.T, url string, service *rig.Service, org string) {
+// fill takes a slot for the tenant "a" until the test ends.
+func fill(t *testing.T, url string, service *rig.Service) {
 	gate := service.NewGate(rig.BeforeHeaders)
 	t.Cleanup(gate.Open)
 	req, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
 	require.NoError(t, err)
-	req.Header = http.Header{"Authorization": {bearer(org)}, rig.GateHeader: {gate.Name}}
+	req.Header = http.Header{"Authorization": {bearer("a")}, rig.GateHeader: {gate.Name}}
 	go func() {
 		if resp, err := new(http.Transport).RoundTrip(req); err == nil {
 			resp.Body.Close()
@@ -129,6 +129,19 @@ func (s setUp) test(t *testing.T) {
 			assert.NotContains(t, report, "uncovered")
 		})
 	}
+	t.Run("waiters' windows are small, and a dead replica is noticed", func(t *testing.T) {
+		d := s.translate(t, s.install(t, oneSlot))
+		for _, manager := range having(d.tree, "httpFilters") {
+			if len(find(manager, isOurFilter)) > 0 {
+				assert.LessOrEqual(t, at(manager, "http2ProtocolOptions", "initialStreamWindowSize"), 1<<20)
+			}
+		}
+		for _, filter := range having(find(d.tree, isOurFilter), "envoyGrpc") {
+			cluster := find(d.tree, func(o object) bool { return o["name"] == at(filter, "envoyGrpc", "clusterName") && o["connectTimeout"] != nil })
+			assert.NotEmpty(t, having(cluster, "grpcHealthCheck"))
+			assert.NotEmpty(t, having(cluster, "connectionKeepalive"))
+		}
+	})
 	t.Run("slots and caps hold", func(t *testing.T) {
 		service := startService(t)
 		authenticated(t, s.start(t, s.install(t, scenario.Policy), service.Addr), service).Run()
@@ -137,9 +150,9 @@ func (s setUp) test(t *testing.T) {
 		service := startService(t)
 		require.Equal(t, refusals, strangers(t, s.start(t, "", service.Addr).URL()))
 		url := s.start(t, s.install(t, oneSlot), service.Addr).URL()
-		fill(t, url, service, "a")
+		fill(t, url, service)
 		assert.Equal(t, refusals, strangers(t, url))
-		status, _ := get(t, url, "Authorization", bearer("a"))
+		status := get(t, url, "Authorization", bearer("a"))
 		assert.Equal(t, http.StatusServiceUnavailable, status)
 	})
 	// The module ignores watch_bodies. The server's watching stops retries, so it is compared where none are needed.
@@ -177,9 +190,9 @@ func (s setUp) check(t *testing.T, manifests string) (report string, _ error) {
 func (s setUp) assertReadsClaims(t *testing.T) {
 	service := startService(t)
 	url := s.start(t, s.install(t, "{watch_bodies: false, tenant: {claim: org}, pools: {default: {requests: 2, tenant_max: 50, queue: {size: 0}}}}"), service.Addr).URL()
-	fill(t, url, service, "a")
+	fill(t, url, service)
 	for org, want := range map[string]int{"a": http.StatusServiceUnavailable, "b": http.StatusOK} {
-		status, _ := get(t, url, "Authorization", bearer(org))
+		status := get(t, url, "Authorization", bearer(org))
 		assert.Equal(t, want, status, org)
 	}
 }

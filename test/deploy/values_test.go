@@ -81,7 +81,7 @@ func TestBadPolicyFailsTheInstall(t *testing.T) {
 		_, err := rig.Output(format(t, object{"policy": parse(t, policy)[0]}), tool(t, "helm"), "template", root+"/deploy/chart", "--values=-")
 		require.ErrorContains(t, err, want, policy)
 	}
-	serveChart(t, istio.chart(t, "{mode: Shadow, pools: {a: , 404: {queue: {order: FIFO}, thresholds: {Best_Effort: 50%}}}, rules: [{pool: default, priority: best_effort}, {pool: 404}, {pool: a}]}"))
+	serveChart(t, istio.chart(t, "{mode: Shadow, pools: {a: , 404: {queue: {order: FIFO}, thresholds: {Best_Effort: 20%}}}, rules: [{pool: default, priority: best_effort}, {pool: 404}, {pool: a}]}"))
 	serveChart(t, istio.chart(t, "{mode: '', watch_bodies: , pools: {1000000: {}}, reply: {grpc_status: '14'}, rules: {pool: 1000000, body: Grow}}"))
 }
 

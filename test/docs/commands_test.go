@@ -66,7 +66,8 @@ func (s *shell) follow(p page) {
 			}
 		case "json":
 			assert.True(s.t, json.Valid([]byte(b.text)), "this is not JSON:\n%s", b.text)
-		case "yaml", "mermaid": // TestEveryPolicyIsValid has the first
+		case "yaml": // see TestEveryPolicyIsValid
+		case "mermaid", "dockerfile": // which need a browser, and a proxy's image
 		default:
 			s.t.Errorf("this test does not know what to do with a block of %q:\n%s", b.language, b.text)
 		}
@@ -148,7 +149,7 @@ func (s *shell) render(line string) {
 		needProgram(t, "helm")
 		out, err := rig.Output("", "sh", "-ec", s.script(line))
 		require.NoError(t, err)
-		assert.Contains(t, out, "kind: Deployment")
+		assert.Regexp(t, "kind: (EnvoyFilter|EnvoyExtensionPolicy)", out)
 	})
 }
 
