@@ -1,4 +1,4 @@
-# What .ci/run cannot do without Docker.
+# What .ci/run leaves out: a cluster, which needs Docker, and Istio's own code.
 name: kind
 on:
   push:
@@ -10,10 +10,11 @@ permissions:
 jobs:
   kind:
     runs-on: ubuntu-latest # has Docker, helm and kubectl
-    timeout-minutes: 50
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-go@v5
         with:
           go-version-file: go.mod
+      - run: make test-istio
       - run: make test-kind

@@ -6,6 +6,7 @@ istio:
   # gateway, or with the module also sidecar, for a service's inbound side.
   context: gateway
   # The labels of the proxy's pods. For a gateway, empty means {istio: ingressgateway}.
+  # One from the Gateway API has {gateway.networking.k8s.io/gateway-name: NAME}.
   selector: {}
   # HTTP/2's stream window once the policy enforces, where Istio has 16 MiB. It bounds a waiter's
   # memory, and also the body that Envoy can retry or give whole to a filter.
@@ -32,8 +33,9 @@ module:
 tls:
   # Has the proxy call the server over TLS. The certificate is for NAME.NAMESPACE.svc, where NAME is the Service's.
   serverSecret: ""
-  # Has the server require a certificate from this Secret's CA. An Istio gateway shows this one.
-  # For Envoy Gateway, also name the Secret in the EnvoyProxy, at spec.backendTLS.clientCertificateRef.
+  # Has the server require a certificate from this Secret's CA. An Istio gateway shows this one, if its
+  # service account may list Secrets. Envoy Gateway shows the one that its EnvoyProxy names at
+  # spec.backendTLS.clientCertificateRef, which must be in the EnvoyProxy's namespace.
   clientSecret: ""
 
 # The policy file. Limits are for each replica, so two replicas admit twice as much,

@@ -25,7 +25,7 @@ spec:
         pod:
           volumes:
             - name: plimsoll
-              image: {reference: "plimsoll:0.1.0"}
+              image: {reference: "plimsoll:0.2.0"}
         container:
           volumeMounts:
             - {name: plimsoll, mountPath: /opt/plimsoll, readOnly: true}

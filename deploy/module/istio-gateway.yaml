@@ -12,4 +12,4 @@ spec:
             - {name: plimsoll, mountPath: /opt/plimsoll, readOnly: true}
       volumes:
         - name: plimsoll
-          image: {reference: "plimsoll:0.1.0"}
+          image: {reference: "plimsoll:0.2.0"}

@@ -9,7 +9,7 @@ spec:
     spec:
       initContainers:
         - name: plimsoll
-          image: plimsoll:0.1.0
+          image: plimsoll:0.2.0
           # A native sidecar starts before the application and stops after it.
           restartPolicy: Always
           args:

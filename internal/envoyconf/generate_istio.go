@@ -25,6 +25,7 @@ func Istio(p *policy.Policy, o Options) (string, error) {
 	case o.AtGateway:
 		values["context"] = "GATEWAY"
 		// In Istio's root namespace, a filter would otherwise reach like-labelled gateways everywhere.
+		values["proxy"] = "# In Istio's root namespace, this reaches like-labelled gateways everywhere. --namespace prevents that."
 		if o.Namespace != "" {
 			values["proxy"] = "proxy: {metadata: {NAMESPACE: " + quote(o.Namespace) + "}}"
 		}

@@ -32,7 +32,11 @@ func moduleSettings(admin, key, value string) (string, error) {
 	}
 	settings := "admin: " + quote(admin) + "\n"
 	if value != "" {
-		settings += string(must(yaml.Dump(map[string]string{key: value}, yaml.WithIndent(2), yaml.WithLineWidth(-1))))
+		text := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}
+		if strings.ContainsAny(value, "\u0085\u2028\u2029") { // line breaks to some parsers, and not to others
+			text.Style = yaml.DoubleQuotedStyle
+		}
+		settings += string(must(yaml.Dump(map[string]*yaml.Node{key: text}, yaml.WithIndent(2), yaml.WithLineWidth(-1))))
 	}
 	return settings, nil
 }

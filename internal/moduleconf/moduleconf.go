@@ -3,6 +3,8 @@ package moduleconf
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"net"
@@ -14,11 +16,11 @@ import (
 // Settings is the filter's filter_config. With no policy at all, the defaults apply.
 type Settings struct {
 	// PolicyFile is read again whenever it changes.
-	PolicyFile string `yaml:"policy_file"`
+	PolicyFile string `json:"policy_file" yaml:"policy_file"`
 	// Policy is a policy's text, for a control plane to deliver.
-	Policy string `yaml:"policy"`
+	Policy string `json:"policy" yaml:"policy"`
 	// Admin is the admin port's HOST:PORT. Without it there is none.
-	Admin string `yaml:"admin"`
+	Admin string `json:"admin" yaml:"admin"`
 }
 
 // ClaimsKey is the filter state that holds jwt_authn's metadata as JSON. A module cannot read
@@ -30,7 +32,13 @@ func Parse(text []byte) (s Settings, err error) {
 	if len(bytes.TrimSpace(text)) == 0 {
 		return s, nil
 	}
-	if err := yaml.Load(text, &s, yaml.WithKnownFields()); err != nil {
+	// YAML cannot read the surrogate pairs in which Envoy's JSON writes some characters.
+	if jsontext.Value(text).IsValid() {
+		err = json.Unmarshal(text, &s, json.RejectUnknownMembers(true))
+	} else {
+		err = yaml.Load(text, &s, yaml.WithKnownFields())
+	}
+	if err != nil {
 		return s, fmt.Errorf("filter_config takes policy_file or policy (as text, after a |), and admin: %w", err)
 	}
 	if s.PolicyFile != "" && s.Policy != "" {

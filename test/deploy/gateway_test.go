@@ -116,3 +116,19 @@ func TestWithoutTheManualsOrderADeniedCallerAsksForRoom(t *testing.T) {
 	fill(t, url, service)
 	assert.Equal(t, []int{http.StatusUnauthorized, http.StatusServiceUnavailable}, strangers(t, url))
 }
+
+func TestEnvoyGatewayKeepsTheFilterOnlyForARoutePolicyThatMergesAndHasNoExtProc(t *testing.T) {
+	t.Parallel()
+	route := at(resource(t, read(t, "test/kind/manifests/service.yaml"), "HTTPRoute"), "metadata", "name").(string)
+	const lua = "lua: [{type: Inline, inline: 'function envoy_on_request(r) end'}]"
+	for own, kept := range map[string]bool{
+		lua:                                 false,
+		lua + ", mergeType: StrategicMerge": true,
+		"extProc: [{backendRefs: [{name: service, port: 8080}]}], mergeType: StrategicMerge": false,
+	} {
+		d := translateGateway(t, join(envoyGateway.chart(t, "{}"), "{apiVersion: gateway.envoyproxy.io/v1alpha1, kind: EnvoyExtensionPolicy, metadata: {name: team}, "+
+			"spec: {targetRefs: [{group: gateway.networking.k8s.io, kind: HTTPRoute, name: "+route+"}], "+own+"}}"))
+		require.Contains(t, string(d.json(d.tree)), "/team/", "the route's policy was not accepted")
+		assert.Equal(t, kept, len(having(find(d.tree, isOurFilter), "allowModeOverride")) > 0, own)
+	}
+}

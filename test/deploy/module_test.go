@@ -25,6 +25,15 @@ func TestChartsModuleIsWhatGeneratePrints(t *testing.T) {
 	sidecarModule.assertGenerated(t, sidecarModule.chart(t, "{}", "module.adminPort=2000,module.library=/a.so"), "--admin=127.0.0.1:2000", "--module=/a.so")
 }
 
+func TestGeneratedFilterCarriesThePolicysTextWhole(t *testing.T) {
+	t.Parallel()
+	for _, policy := range []string{"mode: shadow # a\u2028\n", "  mode: shadow\n\n", "# \U0001F3F4\U000E0067\nmode: shadow"} {
+		manifest := extproc(t, "generate", "gateway", "--module", libraryInPod, "--policy", file(t, policy))
+		asRead := run(t, manifest, tool(t, "kubectl"), "label", "--local", "-f-", "-ojson", "a=b")
+		assert.Equal(t, policy, having(parse(t, asRead), "admin")[0]["policy"])
+	}
+}
+
 func TestChartsModuleHasNoPodsButTheHook(t *testing.T) {
 	t.Parallel()
 	for _, p := range modules {
@@ -95,7 +104,9 @@ func TestModulesPodMonitorSelectsTheProxy(t *testing.T) {
 
 func TestModulesAlertsLeaveOutTheServersAndFireWhenItIsNotRunning(t *testing.T) {
 	t.Parallel()
-	rules := format(t, resource(t, istioModule.chart(t, "{}", "monitoring.alerts=true"), "PrometheusRule")["spec"])
+	assert.NotContains(t, istioModule.chart(t, "{}", "monitoring.alerts=true"), "PlimsollModuleNotRunning", "with nothing to scrape it, it would always fire")
+	manifests := istioModule.chart(t, "{}", `monitoring.alerts=true,monitoring.scrape=podMonitor,monitoring.envoyMatchers=job="envoy"`)
+	rules := format(t, resource(t, manifests, "PrometheusRule")["spec"])
 	assert.NotContains(t, rules, "ext_proc")
 	assert.Contains(t, rules, "PlimsollImportantTrafficShed")
 	assert.Contains(t, read(t, "docs/operations.md"), "PlimsollModuleNotRunning")

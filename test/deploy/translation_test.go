@@ -137,7 +137,9 @@ func (s setUp) test(t *testing.T) {
 			}
 		}
 		for _, filter := range having(find(d.tree, isOurFilter), "envoyGrpc") {
-			cluster := find(d.tree, func(o object) bool { return o["name"] == at(filter, "envoyGrpc", "clusterName") && o["connectTimeout"] != nil })
+			cluster := find(d.tree, func(o object) bool {
+				return o["name"] == at(filter, "envoyGrpc", "clusterName") && o["connectTimeout"] != nil
+			})
 			assert.NotEmpty(t, having(cluster, "grpcHealthCheck"))
 			assert.NotEmpty(t, having(cluster, "connectionKeepalive"))
 		}

@@ -18,7 +18,7 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the policy's part of the chart's schema")
 
-// loosen makes a schema for editors accept all that the server does: words in any case, blank values, and one rule for a list.
+// loosen makes a schema for editors accept all that the server does: words in any case, and one rule for a list.
 func loosen(schema object) object {
 	for _, key := range []string{"$schema", "title", "description"} {
 		delete(schema, key)
@@ -33,15 +33,15 @@ func loosen(schema object) object {
 			loosen(child)
 		}
 	}
-	types := []any{schema["type"], "null"}
+	types := []any{schema["type"]}
 	switch item, _ := schema["items"].(object); {
 	case schema["type"] == nil:
 		return schema
 	case schema["enum"] != nil:
-		schema["pattern"] = "(?i)^(" + strings.ReplaceAll(strings.Join(texts(schema["enum"]), "|"), "-", "[-_]?") + ")?$"
+		schema["pattern"] = "(?i)^(" + strings.ReplaceAll(strings.Join(texts(schema["enum"]), "|"), "-", "[-_]?") + ")$"
 		delete(schema, "enum")
 	case schema["pattern"] != nil:
-		schema["pattern"] = "(?i)" + schema["pattern"].(string)
+		schema["pattern"] = strings.Replace(schema["pattern"].(string), "grow", "(?i:grow)", 1)
 	case schema["type"] == "boolean":
 		types, schema["pattern"] = append(types, "string"), "(?i)^(true|false|yes|no|on|off)$"
 	case item["properties"] != nil:
@@ -53,7 +53,21 @@ func loosen(schema object) object {
 
 func TestChartsSchemaFollowsThePolicys(t *testing.T) {
 	const path = "deploy/chart/values.schema.json"
-	policy, err := json.Marshal(loosen(parse(t, read(t, "docs/policy.schema.json"))[0]))
+	schema := loosen(parse(t, read(t, "docs/policy.schema.json"))[0])
+	// The chart fills these in if they are blank.
+	for _, key := range []string{"mode", "watch_bodies"} {
+		schema["properties"].(object)[key] = object{"anyOf": []any{object{"enum": []any{nil, ""}}, at(schema, "properties", key)}}
+	}
+	// The server takes these sections blank, and little else.
+	pool := at(schema, "properties", "pools", "additionalProperties").(object)
+	sections := []any{schema, pool, at(pool, "properties", "queue"), at(pool, "properties", "thresholds"), at(pool, "properties", "reply")}
+	for _, key := range []string{"pools", "rules", "priority", "tenant", "reply"} {
+		sections = append(sections, at(schema, "properties", key))
+	}
+	for _, section := range sections {
+		section.(object)["type"] = append(at(section, "type").([]any), "null")
+	}
+	policy, err := json.Marshal(schema)
 	require.NoError(t, err)
 	want := regexp.MustCompile(`(?m)^    "policy": .*$`).ReplaceAllLiteralString(read(t, path), `    "policy": `+string(policy)+",")
 	if *update {
@@ -74,6 +88,11 @@ func TestBadPolicyFailsTheInstall(t *testing.T) {
 		"pools: {default: {requests: 1.5}}":                 "/policy/pools/default/requests",
 		"pools: {default: {thresholds: {low: 101}}}":        "/policy/pools/default/thresholds/low",
 		"pools: {default: {thresholds: {lwo: 50}}}":         "lwo",
+		"pools: {a: {requests: }}":                          "/policy/pools/a/requests",
+		"pools: {a: {adaptive: }}":                          "/policy/pools/a/adaptive",
+		"pools: {a: {mode: ''}}":                            "/policy/pools/a/mode",
+		"pools: {a: {queue: {wait: 20S}}}":                  "/policy/pools/a/queue/wait",
+		"rules: [null]":                                     "/policy/rules/0",
 		"reply: {status: 200}":                              "/policy/reply/status",
 		"mode: shaddow":                                     "enforce|shadow",
 		"rules: [{match: {pth: /a}}]":                       "'pth' not allowed",
@@ -82,6 +101,8 @@ func TestBadPolicyFailsTheInstall(t *testing.T) {
 		require.ErrorContains(t, err, want, policy)
 	}
 	serveChart(t, istio.chart(t, "{mode: Shadow, pools: {a: , 404: {queue: {order: FIFO}, thresholds: {Best_Effort: 20%}}}, rules: [{pool: default, priority: best_effort}, {pool: 404}, {pool: a}]}"))
+	serveChart(t, run(t, "policy:", tool(t, "helm"), "template", root+"/deploy/chart", "--values=-"))
+	serveChart(t, istio.chart(t, "pools: {a: {shared: 'false', queue: , thresholds: , reply: }}"))
 	serveChart(t, istio.chart(t, "{mode: '', watch_bodies: , pools: {1000000: {}}, reply: {grpc_status: '14'}, rules: {pool: 1000000, body: Grow}}"))
 }
 

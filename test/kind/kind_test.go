@@ -93,7 +93,7 @@ func install(t *testing.T, namespace, values string) {
 func library(t *testing.T, name string) string {
 	text, err := os.ReadFile(root + "/deploy/module/" + name + ".yaml")
 	require.NoError(t, err)
-	return strings.ReplaceAll(string(text), "plimsoll:0.1.0", "plimsoll:kind")
+	return strings.ReplaceAll(string(text), "plimsoll:0.2.0", "plimsoll:kind")
 }
 
 func manifest(t *testing.T, name string) string {

@@ -2,10 +2,10 @@
 
 {{/* The policy that the pods get. */}}
 {{- define "plimsoll.policy" -}}
-{{- $policy := deepCopy .Values.policy }}
+{{- $policy := deepCopy (.Values.policy | default dict) }}
 {{- $modes := include "plimsoll.modes" . | fromJson }}
 {{- range include "plimsoll.rules" . | fromJsonArray }}
-  {{- $pool := (.).pool | default "default" | toJson | trimAll "\"" }}
+  {{- $pool := (.).pool | default "default" | toRawJson | trimAll "\"" }}
   {{- if not (hasKey $modes $pool) }}
     {{- fail (printf "policy.rules: there is no such pool as %q; add it under policy.pools, or name one of these: %s" $pool (keys $modes | sortAlpha | join ", ")) }}
   {{- end }}
@@ -16,23 +16,29 @@
   {{- range $name, $mode := $modes }}{{ $_ := set $pools $name (set (get $pools $name | default dict) "mode" $mode) }}{{ end }}
   {{- $_ := set (set $policy "pools" $pools) "mode" "shadow" }}
 {{- end }}
-{{- if not (.Values.module).enabled }}{{ $_ := set $policy "watch_bodies" (eq (include "plimsoll.watchBodies" .) "true") }}{{ end }}
+{{- $_ := set $policy "watch_bodies" (eq (include "plimsoll.watchBodies" .) "true") }}
+{{- if (.Values.module).enabled }}{{ $_ := unset $policy "watch_bodies" }}{{ end }}
 {{- with include "plimsoll.fleet" . }}{{ $_ := set $policy "fleet" (fromJson .) }}{{ end }}
 {{- toYaml $policy }}
 {{- end }}
 
+{{/* Not empty if the server would read the value as true. */}}
+{{- define "plimsoll.isTrue" -}}
+{{- if has (toString . | lower) (list "true" "yes" "on") }}true{{ end }}
+{{- end }}
+
 {{/* As JSON. One rule may stand in place of a list. */}}
 {{- define "plimsoll.rules" -}}
-{{- $rules := .Values.policy.rules | default list }}
+{{- $rules := (.Values.policy).rules | default list }}
 {{- ternary (list $rules) $rules (kindIs "map" $rules) | toJson }}
 {{- end }}
 
 {{/* Each pool's mode, as JSON. With none written, only a limit of its own makes a pool enforce, so one team's limit touches no other. */}}
 {{- define "plimsoll.modes" -}}
 {{- $modes := dict }}
-{{- range $name, $pool := merge (deepCopy (.Values.policy.pools | default dict)) (dict "default" dict) }}
+{{- range $name, $pool := merge (deepCopy ((.Values.policy).pools | default dict)) (dict "default" dict) }}
   {{- $byLimits := ternary "shadow" "enforce" (empty (pick ($pool | default dict) "requests" "bytes" "adaptive")) }}
-  {{- $_ := set $modes $name (($pool).mode | default $.Values.policy.mode | default $byLimits | lower) }}
+  {{- $_ := set $modes $name (($pool).mode | default ($.Values.policy).mode | default $byLimits | lower) }}
 {{- end }}
 {{- toJson $modes }}
 {{- end }}
@@ -47,10 +53,10 @@
 {{- $watch := false }}
 {{- if (.Values.module).enabled }}
   {{- $watch = true }}
-{{- else if not (kindIs "invalid" .Values.policy.watch_bodies) }}
-  {{- $watch = has (.Values.policy.watch_bodies | toString | lower) (list "true" "yes" "on") }}
+{{- else if not (kindIs "invalid" (.Values.policy).watch_bodies) }}
+  {{- $watch = eq (include "plimsoll.isTrue" (.Values.policy).watch_bodies) "true" }}
 {{- else if eq .Values.proxy "istio" }}
-  {{- range .Values.policy.pools }}
+  {{- range (.Values.policy).pools }}
     {{- if pick (. | default dict) "bytes" "max_body" "weigh" }}{{ $watch = true }}{{ end }}
   {{- end }}
   {{- range include "plimsoll.rules" . | fromJsonArray }}
@@ -65,7 +71,7 @@
 {{- if include "plimsoll.enforces" .top }}
 {{- $watch := eq (include "plimsoll.watchBodies" .top) "true" }}
 {{- $waiters := 0 }}
-{{- range merge (deepCopy (.top.Values.policy.pools | default dict)) (dict "default" dict) }}
+{{- range merge (deepCopy ((.top.Values.policy).pools | default dict)) (dict "default" dict) }}
   {{- $pool := . | default dict }}
   {{- $counts := list (dig "size" 256 ($pool.queue | default dict)) (ternary (dig "requests" 512 $pool) 0 $watch) }}
   {{- range $counts }}{{ $waiters = add $waiters (toString . | replace "_" "" | float64 | int64) }}{{ end }}
@@ -82,7 +88,7 @@
 {{- define "plimsoll.messageTimeout" -}}
 {{- $units := dict "h" 3600 "m" 60 "s" 1 "ms" 1e-3 "us" 1e-6 "µs" 1e-6 "ns" 1e-9 }}
 {{- $timeout := 10 }}
-{{- range .Values.policy.pools }}
+{{- range (.Values.policy).pools }}
   {{- $wait := 0 }}
   {{- range regexFindAll "[0-9.]+[a-zµ]+" (((. | default dict).queue).wait | toString | replace " " "") -1 }}
     {{- $wait = addf $wait (mulf (regexFind "[0-9.]+" .) (get $units (regexFind "[a-zµ]+" .))) }}
@@ -94,7 +100,7 @@
 
 {{/* The headers, attributes and metadata namespaces that it reads, as JSON. */}}
 {{- define "plimsoll.reads" -}}
-{{- $policy := .Values.policy }}
+{{- $policy := .Values.policy | default dict }}
 {{- $named := list ($policy.priority).header ($policy.tenant).header }}
 {{- range $policy.pools }}
   {{- if eq ((. | default dict).weigh | toString | lower) "decoded" }}{{ $named = concat $named (list "content-encoding" "grpc-encoding" "connect-content-encoding") }}{{ end }}

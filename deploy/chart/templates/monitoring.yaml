@@ -28,7 +28,12 @@ spec:
 {{- $groups := (.Files.Get "monitoring/alerts.yaml" | replace `job!=""` $envoys | fromYaml).groups }}
 {{- /* The file's second group is for the server. */}}
 {{- if (.Values.module).enabled }}
-  {{- $groups = prepend (.Files.Get "monitoring/module-alerts.yaml" | replace `job!=""` $envoys | fromYaml).groups (first $groups) }}
+  {{- $groups = list (first $groups) }}
+  {{- /* The module's own alert reads the labels that our PodMonitor gives. */}}
+  {{- if eq .Values.monitoring.scrape "podMonitor" }}
+    {{- $targets := printf "namespace=%q" (include "plimsoll.proxyNamespace" .) }}
+    {{- $groups = concat $groups (.Files.Get "monitoring/module-alerts.yaml" | replace `job!=""` $targets | fromYaml).groups }}
+  {{- end }}
 {{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
