@@ -26,7 +26,7 @@ test-harm:
 
 # Istio's own translation. Its module is no tagged release, so CI does without it. Needs helm and kubectl.
 test-istio:
-	go build -C test/istio -o ../../bin/istio .
+	go build -C tools/istio -o ../../bin/istio .
 	CI=true go test -count=1 -tags=istio -run=Istio $(TESTFLAGS) ./test/deploy
 
 # A real cluster. Needs Docker, helm and kubectl.
@@ -39,27 +39,27 @@ lint:
 	go tool -modfile=tools/lint/go.mod golangci-lint run --build-tags=istio,kind ./...
 
 demo:
-	go run ./test/demo
+	go run ./cmd/demo
 
 # Not `go run`, which reports Ctrl-C as a failure.
 run:
-	go build -o bin/demo ./test/demo
+	go build -o bin/demo ./cmd/demo
 	bin/demo -stay
 
 bench:
-	go run ./test/bench
+	go run ./cmd/bench
 
 # For flags, as in `make bench-overload BENCHFLAGS="-only flood"`, see docs/overload.md.
 bench-overload:
-	go run ./test/overload $(BENCHFLAGS)
+	go run ./cmd/overload $(BENCHFLAGS)
 
 # Four minutes. With BENCHFLAGS=-envoy, nine.
 bench-adaptive:
-	go run ./test/simulate $(BENCHFLAGS)
+	go run ./cmd/simulate $(BENCHFLAGS)
 
 # Thirty minutes and five million requests. Needs valkey-server.
 soak:
-	go run ./test/soak $(SOAKFLAGS)
+	go run ./cmd/soak $(SOAKFLAGS)
 
 dist:
 	tools/dist "$(VERSION)" "$(DIST)" $(PLATFORMS)

@@ -25,7 +25,7 @@ failClosed: false
 # Runs Plimsoll inside the proxy, with no pods of its own. First give the proxy the library: see docs/module.md.
 module:
   enabled: false
-  library: /opt/plimsoll/libplimsoll.so
+  path: /opt/plimsoll/libplimsoll.so
   # For metrics and the status page. The proxy's pods declare it as plimsoll-admin.
   adminPort: 19090
 

@@ -126,7 +126,7 @@ func TestIstioGatewayCallsAServerThatIsInTheMesh(t *testing.T) {
 
 // injected is a workload's pod as Istio's injector leaves it. Its proxy is a native sidecar if every kubelet is 1.33 or later.
 func injected(t *testing.T, manifests string, native bool) (pod any) {
-	source := strings.TrimSpace(run(t, "", "go", "-C", root+"/test/istio", "list", "-m", "-f={{.Dir}}", "istio.io/istio"))
+	source := strings.TrimSpace(run(t, "", "go", "-C", root+"/tools/istio", "list", "-m", "-f={{.Dir}}", "istio.io/istio"))
 	injector := resource(t, run(t, "", tool(t, "helm"), "template", source+"/manifests/charts/istio-control/istio-discovery",
 		"--namespace=istio-system", "--show-only=templates/istiod-injector-configmap.yaml"), "ConfigMap")
 	dir := t.TempDir()

@@ -22,7 +22,7 @@ func TestChartsModuleIsWhatGeneratePrints(t *testing.T) {
 			p.assertGenerated(t, p.chart(t, policies(t)[name]))
 		}
 	}
-	sidecarModule.assertGenerated(t, sidecarModule.chart(t, "{}", "module.adminPort=2000,module.library=/a.so"), "--admin=127.0.0.1:2000", "--module=/a.so")
+	sidecarModule.assertGenerated(t, sidecarModule.chart(t, "{}", "module.adminPort=2000,module.path=/a.so"), "--admin=127.0.0.1:2000", "--module=/a.so")
 }
 
 func TestGeneratedFilterCarriesThePolicysTextWhole(t *testing.T) {

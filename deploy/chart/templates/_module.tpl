@@ -1,7 +1,7 @@
 {{/* What has a proxy load the module. */}}
 
-{{- define "plimsoll.library" -}}
-{{ .Values.module.library | default "/opt/plimsoll/libplimsoll.so" }}
+{{- define "plimsoll.modulePath" -}}
+{{ .Values.module.path | default "/opt/plimsoll/libplimsoll.so" }}
 {{- end }}
 
 {{- define "plimsoll.adminPort" -}}
@@ -19,7 +19,7 @@ name: {{ include "plimsoll.name" . }}
 typed_config:
   "@type": type.googleapis.com/envoy.extensions.filters.http.dynamic_modules.v3.DynamicModuleFilter
   dynamic_module_config:
-    module: {local: {filename: {{ include "plimsoll.library" . | quote }}}}
+    module: {local: {filename: {{ include "plimsoll.modulePath" . | quote }}}}
     do_not_close: true
   filter_name: {{ include "plimsoll.name" . }}
   filter_config:

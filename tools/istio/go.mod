@@ -1,4 +1,4 @@
-module plimsoll/test/istio
+module plimsoll/tools/istio
 
 go 1.27.0
 
