@@ -47,7 +47,7 @@ run:
 	bin/demo -stay
 
 bench:
-	go run ./cmd/bench
+	go run ./cmd/bench $(BENCHFLAGS)
 
 # For flags, as in `make bench-overload BENCHFLAGS="-only flood"`, see docs/overload.md.
 bench-overload:

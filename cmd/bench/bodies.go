@@ -59,6 +59,8 @@ func upload(out table) error {
 			out.rowf("%s\t%.0f\t%.0f%%\t%.2f", who.name, median(func(r int) float64 { return gibibyte / t[r].seconds / 1e6 }),
 				median(func(r int) float64 { return 100 * turns[0][r].seconds / t[r].seconds }), median(func(r int) float64 { return t[r].cpu / 1000 / 1024 }))
 		}
+		unwatched, watched := turns[2], turns[4]
+		out.atLeast("the module's watched upload, % of its unwatched one", median(func(r int) float64 { return 100 * unwatched[r].seconds / watched[r].seconds }), 90)
 		return nil
 	})
 }

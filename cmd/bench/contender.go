@@ -87,6 +87,9 @@ func bothFronts(what, policy string, l load) []contender {
 	}
 }
 
+// moduleInField is the module's place in what besideStock returns.
+const moduleInField = 3
+
 // besideStock is the usual field.
 func besideStock(policy string, l load) []contender {
 	return append([]contender{noFilter(l), stockContender(l)}, bothFronts("", policy, l)...)

@@ -21,15 +21,29 @@ func cpuShipped(out table) error {
 	if err != nil {
 		return err
 	}
-	return compareCPU(out, contest{contenders: field})
-}
-
-// compareCPU sets each contender against the first, which has no filter, and the stock server if that is second. It does so round by round.
-func compareCPU(out table, c contest) error {
+	c := contest{contenders: field}
 	turns, err := c.run()
 	if err != nil {
 		return err
 	}
+	printCPU(out, c, turns)
+	bare, stock, module := turns[0], turns[1], turns[moduleInField]
+	added := func(t []turn) float64 { return median(func(r int) float64 { return t[r].cpu - bare[r].cpu }) }
+	out.atLeast("the stock server's CPU over the module's", added(stock)/added(module), 20)
+	out.atLeast("the module's throughput, % of no filter's", median(func(r int) float64 { return 100 * module[r].rate() / bare[r].rate() }), 85)
+	return nil
+}
+
+func compareCPU(out table, c contest) error {
+	turns, err := c.run()
+	if err == nil {
+		printCPU(out, c, turns)
+	}
+	return err
+}
+
+// printCPU sets each contender against the first, which has no filter, and the stock server if that is second. It does so round by round.
+func printCPU(out table, c contest, turns [][]turn) {
 	bare, hasStock := turns[0], c.contenders[1].name == stockContender(nil).name
 	added := func(i, round int) float64 { return turns[i][round].cpu - bare[round].cpu }
 	out.rowf("\trequests/s\tof no filter's\tµs CPU added\tleast to most\tthe server's part\t%s", map[bool]string{true: "less than stock by"}[hasStock])
@@ -49,7 +63,6 @@ func compareCPU(out table, c contest) error {
 		}
 		out.rowf("%s", row)
 	}
-	return nil
 }
 
 func latency(out table) error {
@@ -69,6 +82,7 @@ func latency(out table) error {
 		out.rowf("%s\t%+.0f\t%+.0f", who.name,
 			median(func(r int) float64 { return t[r].p50 - bare[r].p50 }), median(func(r int) float64 { return t[r].p99 - bare[r].p99 }))
 	}
+	out.atMost("the module's added median, µs", median(func(r int) float64 { return turns[moduleInField][r].p50 - bare[r].p50 }), 10)
 	return nil
 }
 

@@ -149,8 +149,9 @@ func gzipSpeed(out table) error {
 		if failure != nil {
 			return failure
 		}
-		out.rowf("%d KiB\t%.0f\t%.0f\t%.0f%%", size>>10, median(func(r int) float64 { return library[r] }), median(func(r int) float64 { return counted[r] }),
-			median(func(r int) float64 { return 100 * counted[r] / library[r] }))
+		share := median(func(r int) float64 { return 100 * counted[r] / library[r] })
+		out.rowf("%d KiB\t%.0f\t%.0f\t%.0f%%", size>>10, median(func(r int) float64 { return library[r] }), median(func(r int) float64 { return counted[r] }), share)
+		out.atLeast(fmt.Sprintf("the speed of counting %d KiB of gzip, %% of the library's", size>>10), share, 80)
 	}
 	return nil
 }

@@ -45,6 +45,10 @@ func fleetUneven(out table) error {
 			used, quiet, err := uneven(f, c.load*fleetRate)
 			out.rowf("%s\t%.0f%%\t%.1f%%\t%d\t%d of %d\t%v", c.name, 100*c.load, 100*used/fleetSlots, f.Service.Peak().Requests,
 				quiet.Served, quiet.Sent, quiet.Percentile(99).Round(time.Millisecond))
+			if c.keys == sharedSlots {
+				out.atLeast("the shared limit's use, %", 100*used/fleetSlots, 90)
+				out.atLeast("the quiet replicas' critical requests served, %", 100*float64(quiet.Served)/float64(quiet.Sent), 99)
+			}
 			return err
 		}); err != nil {
 			return err
@@ -110,6 +114,7 @@ func fleetFaults(out table) error {
 	}
 	for i, fault := range rig.Faults {
 		out.rowf("%s\t%d\t%d\t%.1f s", fault.Name, trials[i].After, rig.FaultLimit+fault.After, trials[i].Recovery.Seconds())
+		out.atMost("the peak with "+fault.Name, float64(trials[i].After), float64(rig.FaultLimit+fault.After))
 	}
 	return nil
 }

@@ -1,8 +1,9 @@
 // Command bench measures what a request costs in all, Envoy's CPU included, beside a stock
-// grpc-go server that does nothing but admit. It needs Linux and wrk.
+// grpc-go server that does nothing but admit. It fails if a target is missed. It needs Linux and wrk.
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -35,7 +36,8 @@ var sections = []struct {
 	{"Counting compressed bodies, beside the library", gzipSpeed},
 	{"Memory under compressed bombs", bombMemory},
 	{"The time in a hook", hookTimes},
-	{"Chores, in CPU time", chores},
+	{"Admin port, hammered", hammered},
+	{"Chores", chores},
 	{"Upload of 1 GiB", upload},
 	{"Latency on one connection", latency},
 	{"Memory", memory},
@@ -59,12 +61,13 @@ func run() error {
 	if *stock != "" {
 		return serveStock(*stock)
 	}
+	var missed []error
 	for _, s := range sections {
 		if !strings.Contains(s.name, *only) {
 			continue
 		}
 		fmt.Printf("\n%s\n", s.name)
-		out := table{tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)}
+		out := table{tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0), &missed}
 		if err := s.run(out); err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
@@ -72,10 +75,27 @@ func run() error {
 			return err
 		}
 	}
-	return nil
+	return errors.Join(missed...)
 }
 
-type table struct{ *tabwriter.Writer }
+// A table is one section's output. It also gathers the targets that were missed.
+type table struct {
+	*tabwriter.Writer
+	missed *[]error
+}
+
+func (t table) atLeast(what string, figure, target float64) {
+	t.judge(figure >= target, what, figure, target)
+}
+func (t table) atMost(what string, figure, target float64) {
+	t.judge(figure <= target, what, figure, target)
+}
+
+func (t table) judge(met bool, what string, figure, target float64) {
+	if !met {
+		*t.missed = append(*t.missed, fmt.Errorf("MISSED: %s is %.1f, and the target is %v", what, figure, target))
+	}
+}
 
 func (t table) rowf(format string, args ...any) { fmt.Fprintf(t, "  "+format+"\n", args...) }
 

@@ -54,6 +54,9 @@ func memory(out table) error {
 		} else {
 			out.rowf("%s\t%.1f\t%.1f\t%.1f", who.name, (f.idle-bare.idle)/(1<<20), (f.each-bare.each)/1024, f.serverEach/1024)
 		}
+		if who.name == "module" {
+			out.atMost("the module's KiB for a held request", (f.each-bare.each)/1024, 2)
+		}
 	}
 	return nil
 }

@@ -7,13 +7,18 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"io/fs"
+	"net"
 	"net/http"
 	"net/http/pprof"
 	"strings"
 	"time"
 
+	"golang.org/x/net/netutil"
+
 	"plimsoll/internal/advise"
 	"plimsoll/internal/exchange"
+	"plimsoll/internal/metrics"
 	"plimsoll/internal/pools"
 )
 
@@ -22,7 +27,8 @@ type Sources struct {
 	// Ready is false once the server is stopping. Overload does not change it, since
 	// taking a replica away would only spread the overload.
 	Ready     func() bool
-	Metrics   http.Handler
+	TLSFailed func() bool
+	Metrics   func(io.Writer) error
 	Pools     *pools.Set
 	FrontEnd  exchange.FrontEnd
 	Version   string
@@ -35,52 +41,63 @@ const ObservedPath = "/observed.json"
 //go:embed page
 var page embed.FS
 
+// Server serves the admin port, within a small share of the process's time and memory.
+type Server struct{ server http.Server }
+
+// mostConnections bounds the memory that clients can take. Further ones wait to be accepted.
+const mostConnections = 1024
+
+// Serve returns when the listener fails, or the server is closed.
+func (s *Server) Serve(l net.Listener) error {
+	return s.server.Serve(netutil.LimitListener(l, mostConnections))
+}
+
+// Close ends every connection.
+func (s *Server) Close() error { return s.server.Close() }
+
 // NewServer makes the admin server, with timeouts so that slow clients cannot tie it up.
-func NewServer(s Sources) *http.Server {
+func NewServer(s Sources) *Server {
+	// Probes have an allowance of their own, so that they never wait behind other clients.
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", s.Metrics)
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+	mux.Handle("GET /healthz", throttled(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })))
+	mux.Handle("GET /readyz", throttled(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		if s.Ready() {
 			fmt.Fprintln(w, "ready")
 		} else {
 			http.Error(w, "draining", http.StatusServiceUnavailable)
 		}
-	})
-	mux.HandleFunc("GET /status.json", func(w http.ResponseWriter, r *http.Request) { writeJSON(w, s.status(isLocal(r))) })
-	mux.HandleFunc("GET "+ObservedPath, func(w http.ResponseWriter, r *http.Request) {
-		writeJSON(w, advise.Observe(s.Pools, isLocal(r)))
-	})
-	for pattern, file := range map[string]string{"{$}": "status.html", "status.js": "status.js", "status.css": "status.css"} {
-		mux.HandleFunc("GET /"+pattern, func(w http.ResponseWriter, r *http.Request) {
-			w.Header().Set("Content-Security-Policy", "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'")
-			http.ServeFileFS(w, r, page, "page/"+file)
-		})
+	})))
+	mux.Handle("/", throttled(s.pages()))
+	return &Server{http.Server{
+		Handler:        mux,
+		ReadTimeout:    5 * time.Second,
+		WriteTimeout:   30 * time.Second,
+		IdleTimeout:    70 * time.Second,
+		MaxHeaderBytes: 32 << 10,
+	}}
+}
+
+func (s Sources) pages() http.Handler {
+	const jsonType = "application/json"
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", newReport(metrics.ContentType, metricsPrice, func(w io.Writer, _ query) error { return s.Metrics(w) }))
+	mux.Handle("GET /status.json", newReport(jsonType, jsonPrice, func(w io.Writer, q query) error { return json.NewEncoder(w).Encode(s.status(q)) }))
+	mux.Handle("GET "+ObservedPath, newReport(jsonType, jsonPrice, func(w io.Writer, q query) error {
+		return json.NewEncoder(w).Encode(advise.Observe(s.Pools, q.local))
+	}))
+	files, _ := fs.Sub(page, "page") // fails only for an invalid path
+	serveFile := func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Security-Policy", "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'")
+		http.FileServerFS(files).ServeHTTP(w, r)
 	}
+	mux.HandleFunc("GET /{$}", serveFile)
+	mux.HandleFunc("GET /{file}", serveFile)
 	if s.Profiling {
 		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 		mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
 	}
-	return &http.Server{
-		Handler:        mux,
-		ReadTimeout:    5 * time.Second,
-		WriteTimeout:   30 * time.Second,
-		IdleTimeout:    70 * time.Second,
-		MaxHeaderBytes: 64 << 10,
-	}
-}
-
-// isLocal is not all of loopback: a mesh's proxy passes strangers on from 127.0.0.6.
-func isLocal(r *http.Request) bool {
-	return strings.HasPrefix(r.RemoteAddr, "127.0.0.1:") || strings.HasPrefix(r.RemoteAddr, "[::1]:")
-}
-
-func writeJSON[T status | advise.Observation](w http.ResponseWriter, value T) {
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.Header().Set("Cache-Control", "no-store")
-	_ = json.NewEncoder(w).Encode(value) // fails only if the client has gone
+	return mux
 }
 
 // Get fetches a path from the admin port at address.
@@ -91,7 +108,7 @@ func Get(ctx context.Context, address, path string) ([]byte, error) {
 		return nil, err
 	}
 	// An empty transport ignores the proxy variables, which are meant for the internet.
-	client := http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := http.Client{Timeout: 20 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
 	resp, err := client.Do(req)
 	if err != nil {
 		return nil, err

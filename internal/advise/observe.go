@@ -36,7 +36,7 @@ func Observe(set *pools.Set, local bool) Observation {
 	if p := set.View().Policy; local || !p.MayHoldSecrets() {
 		o.Policy = &p.Text
 	}
-	for _, pool := range set.Observed() {
+	for pool := range set.Observed() {
 		seen := NewSeen(pool.Observed, &pool.Counts)
 		if !local {
 			seen.Routes = nil

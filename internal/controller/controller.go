@@ -6,7 +6,6 @@ package controller
 import (
 	"context"
 	"log/slog"
-	"net/http"
 	"os"
 	"sync"
 	"time"
@@ -73,9 +72,9 @@ type Host struct {
 }
 
 // Admin makes the admin server.
-func (c *Controller) Admin(h Host) *http.Server {
+func (c *Controller) Admin(h Host) *admin.Server {
 	return admin.NewServer(admin.Sources{
-		Metrics: metrics.Handler(metrics.Sources{Gate: &c.Gate, FrontEnd: h.FrontEnd, TLSFailed: h.TLSFailed, Version: h.Version}),
-		Ready:   h.Ready, Pools: c.Pools, FrontEnd: h.FrontEnd, Version: h.Version, Profiling: h.Profiling,
+		Metrics: metrics.Writer(metrics.Sources{Gate: &c.Gate, FrontEnd: h.FrontEnd, TLSFailed: h.TLSFailed, Version: h.Version}),
+		Ready:   h.Ready, TLSFailed: h.TLSFailed, Pools: c.Pools, FrontEnd: h.FrontEnd, Version: h.Version, Profiling: h.Profiling,
 	})
 }

@@ -119,6 +119,9 @@ func (x *Exchange) Headers(r *policy.Request, now time.Duration) Step {
 	if x.weighed {
 		wish.MayGrowTo = x.plan.Heaviest()
 	}
+	if x.plan.Oversized {
+		wish.MaxBody = x.maxBodyAt(x.plan.Cap)
+	}
 	if r.IsCall() {
 		wish.Method = x.path
 	}

@@ -62,9 +62,12 @@ type FrontEnd interface {
 	Problems() []Problem
 }
 
-// Problem is one kind of wrong set-up, and whether a front end has seen signs of it.
+// Problem is one kind of wrong set-up, and when a front end has seen signs of it.
 type Problem struct {
-	Name   string `json:"name"`
-	Advice string `json:"advice"`
-	Active bool   `json:"-"`
+	Name, Advice string
+	// FirstSeen and LastSeen are zero unless the problem is active.
+	FirstSeen, LastSeen time.Time
 }
+
+// Active reports that the problem was seen recently enough to be taken as still there.
+func (p Problem) Active() bool { return !p.LastSeen.IsZero() }

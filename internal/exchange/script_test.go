@@ -3,6 +3,7 @@ package exchange
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -92,7 +93,7 @@ func (s *script) do(words []string) (outcome string) {
 		}
 		return ""
 	case "held":
-		used := s.gate.Pools.Statuses()[0].Used
+		used := slices.Collect(s.gate.Pools.Statuses())[0].Used
 		return fmt.Sprint(used.Requests, used.Bytes)
 	}
 	c := s.client(words[0])

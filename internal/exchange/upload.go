@@ -100,7 +100,7 @@ func (x *Exchange) Body(piece []byte, last bool, now time.Duration) Step {
 		return x.step()
 	}
 	x.Count(piece)
-	if u.need = u.Weigh(last); u.need.TooLarge && x.reservation.Revoke(ledger.ErrTooLarge) {
+	if u.need = u.Weigh(last); u.need.TooLarge && x.reservation.RevokeAsTooLarge(x.maxBodyAt(u.need.Limit)) {
 		x.state = refused
 		return x.refusal(ledger.ErrTooLarge)
 	}
@@ -209,4 +209,15 @@ func (x *Exchange) passedLimit() int64 {
 		return limit
 	}
 	return min(limit, x.plan.Scale.Within(x.ledger().MaxBytes()))
+}
+
+// maxBodyAt gives the max_body behind a limit on size, or 0 if the limit comes from the pool's bytes.
+func (x *Exchange) maxBodyAt(limit int64) int64 {
+	switch {
+	case x.plan.ByRule():
+		return limit
+	case limit <= x.pool.MaxBody && x.pool.MaxBody <= x.plan.Room:
+		return x.pool.MaxBody
+	}
+	return 0
 }

@@ -63,16 +63,27 @@ func (c *Replies[Recipe, Reply]) Get(recipe Recipe, build func(Recipe) *Reply) *
 	return r
 }
 
-// A Sign remembers when a wrong set-up last showed. It is safe for concurrent use.
-type Sign struct{ unixNano atomic.Int64 }
+// Sightings remembers when one kind of wrong set-up has shown itself. It is safe for concurrent use.
+type Sightings struct{ first, last atomic.Int64 } // in Unix nanoseconds
 
-// signMemory is how long after its last sign a problem is taken to be mended.
-const signMemory = 10 * time.Minute
+// mendedAfter is how long a problem must go unseen to be taken as mended.
+const mendedAfter = 10 * time.Minute
 
-func recent(unixNano int64) bool { return time.Since(time.Unix(0, unixNano)) < signMemory }
+func recent(unixNano int64) bool { return time.Since(time.Unix(0, unixNano)) < mendedAfter }
 
-// See notes the sign, and reports whether it is news.
-func (s *Sign) See() bool { return !recent(s.unixNano.Swap(time.Now().UnixNano())) }
+// Add records a sighting, and reports whether the problem is new.
+func (s *Sightings) Add() (isNew bool) {
+	now := time.Now().UnixNano()
+	if !recent(s.last.Load()) {
+		s.first.Store(now)
+	}
+	return !recent(s.last.Swap(now))
+}
 
-// Recent reports that the problem is still taken to be there.
-func (s *Sign) Recent() bool { return recent(s.unixNano.Load()) }
+// Span gives the first and last sightings, or zero times if the problem is taken as mended.
+func (s *Sightings) Span() (first, last time.Time) {
+	if latest := s.last.Load(); recent(latest) {
+		return time.Unix(0, s.first.Load()), time.Unix(0, latest)
+	}
+	return first, last
+}

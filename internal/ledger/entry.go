@@ -20,6 +20,8 @@ type Request struct {
 	Undecoded bool
 	// Oversized marks a request that can never fit. Only shadow mode admits it.
 	Oversized bool
+	// MaxBody is the cap on size that it has passed, if any. It is 0 if it is too large only for the pool's bytes.
+	MaxBody int64
 	// Deadline, if not 0, is how long from its arrival the request may wait to be let
 	// in. It does not apply once some of its body is in, as a proxy's timeout starts when the body ends.
 	Deadline time.Duration

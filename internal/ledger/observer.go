@@ -119,6 +119,6 @@ func (s *Stats) TakePeak() (peak Amount) {
 func (s *Stats) Snapshot(b *Book) Snapshot {
 	return Snapshot{
 		Settings: b.settings, Used: b.shown(), Abandoned: b.leftovers.total, Queued: b.queue.length, Tenants: len(b.tenants),
-		Counts: s.counts,
+		Awaited: b.awaited(), Counts: s.counts,
 	}
 }

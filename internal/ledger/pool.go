@@ -87,7 +87,7 @@ func (p *Pool) TakePeak() Amount {
 	return p.stats.TakePeak()
 }
 
-// Heaviest lists up to n named tenants. It looks at every one, and lets requests have the lock as it goes.
+// Heaviest lists up to n tenants. It looks at every one, and lets requests have the lock as it goes.
 func (p *Pool) Heaviest(n int) []TenantUse {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -4,9 +4,17 @@ import "time"
 
 // Refuse records a refusal of e, which keeps what it holds until its release. In
 // shadow mode it reports false, and e should carry on.
-func (b *Book) Refuse(e *Entry, why ShedError) (enforced bool) { return b.refuse(e, why, Amount{}) }
+func (b *Book) Refuse(e *Entry, why ShedError) (enforced bool) {
+	bound := NoBound
+	if why.Reason == TooLarge {
+		if bound = PoolLimit; e.MaxBody > 0 {
+			bound = BodyCap
+		}
+	}
+	return b.refuse(e, why, bound, Amount{})
+}
 
-func (b *Book) refuse(e *Entry, why ShedError, unmet Amount) (enforced bool) {
+func (b *Book) refuse(e *Entry, why ShedError, bound Bound, unmet Amount) (enforced bool) {
 	shadow := b.settings.Shadow
 	if shadow && e.Shadowed != nil {
 		return false // enforcement would have ended it at the first refusal
@@ -19,7 +27,7 @@ func (b *Book) refuse(e *Entry, why ShedError, unmet Amount) (enforced bool) {
 	}
 	about := e.Request
 	about.Waker = nil // so that whoever keeps a Shed does not keep the exchange
-	b.Sheds = append(b.Sheds, Shed{why, about, b.shown(), b.settings.Limit, b.Utilization(), shadow})
+	b.Sheds = append(b.Sheds, Shed{why, about, bound, b.shown(), b.settings.Limit, b.Utilization(), shadow})
 	return !shadow
 }
 
@@ -46,23 +54,55 @@ func (b *Book) StopWaiting(e *Entry, now time.Duration) {
 func (b *Book) drains(w *waiter) bool { return b.drainingAll || b.draining && w.need.Requests > 0 }
 
 func (b *Book) shed(w *waiter, reason Reason) {
-	why, unmet := ShedError{reason, b.lacking(w)}, Amount{}
+	why, bound, unmet := ShedError{reason, b.lacking(w)}, b.boundOn(w), Amount{}
 	switch reason {
 	case TooLarge:
-		why = ErrTooLarge
+		why, bound = ErrTooLarge, PoolLimit
 	case QueueFull, NoRoom:
 		unmet = w.need
 	}
-	b.refuse(w.entry, why, unmet)
+	b.refuse(w.entry, why, bound, unmet)
 	b.decide(w, why)
 }
 
 func (b *Book) grantInShadow(w *waiter, now time.Duration) {
 	if b.lacksSlot(w) || b.lacksBytes(w) {
-		b.Refuse(w.entry, ShedError{NoRoom, b.lacking(w)})
+		b.refuse(w.entry, ShedError{NoRoom, b.lacking(w)}, b.boundOn(w), Amount{})
 	}
 	b.grant(w, now)
 	if w.entry.Shadowed != nil {
 		b.endGrowth(w.entry) // enforcement would have ended it, and let another body finish
 	}
+}
+
+// boundOn names the setting that keeps w out. If the pool itself is full, no share of it is to blame.
+func (b *Book) boundOn(w *waiter) Bound {
+	s, t, used := &b.settings, w.entry.tenant, b.counted(b.settings.Shadow)
+	full, capped := used.Bytes+w.need.Bytes > s.Limit.Bytes, t.bytesCapped
+	if b.lacksSlot(w) {
+		full, capped = used.Requests >= s.Limit.Requests, t.slotsCapped
+	} else if !b.lacksBytes(w) {
+		return LargerBody
+	}
+	switch {
+	case full:
+		return PoolLimit
+	case capped:
+		return TenantCap
+	}
+	return Threshold
+}
+
+// awaited says which resources the waiters lack. It looks only at the first of each lane, and at the last to come.
+func (b *Book) awaited() (lacked [NumResources]bool) {
+	lacked[Bytes] = len(b.queue.topUps) > 0
+	for p := range b.queue.levels {
+		l := &b.queue.levels[p]
+		for _, w := range [...]*waiter{l.head(slotOnly), l.head(slotAndBytes), l.head(firstBytes), waiterAt(l.all.Back())} {
+			if w != nil {
+				lacked[b.lacking(w)] = true
+			}
+		}
+	}
+	return lacked
 }

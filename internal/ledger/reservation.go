@@ -133,6 +133,14 @@ func (r *Reservation) Revoke(why ShedError) (enforced bool) {
 	return r.pool.book.Refuse(&r.entry, why)
 }
 
+// RevokeAsTooLarge is Revoke for a body that has outgrown a limit. See [Request.MaxBody].
+func (r *Reservation) RevokeAsTooLarge(maxBody int64) (enforced bool) {
+	r.pool.lock(0)
+	defer r.pool.unlock()
+	r.entry.MaxBody = maxBody
+	return r.pool.book.Refuse(&r.entry, ErrTooLarge)
+}
+
 // Shadowed is the refusal that shadow mode spared the request, or nil. It must not be called during a wait.
 func (r *Reservation) Shadowed() *ShedError { return r.entry.Shadowed }
 

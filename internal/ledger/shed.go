@@ -46,10 +46,24 @@ var ErrTooLarge = ShedError{TooLarge, Bytes}
 // IsLoadShed tells a refusal from a cancellation.
 func IsLoadShed(err error) bool { return errors.Is(err, ErrLoadShed) }
 
+// A Bound is the setting that a refused request ran into.
+type Bound uint8
+
+// The bounds.
+const (
+	NoBound    Bound = iota // it was refused for some other reason, such as a stall
+	PoolLimit               // the pool's own limit on the resource
+	Threshold               // its priority's share of that limit
+	TenantCap               // its tenant's share of that limit
+	BodyCap                 // Request.MaxBody
+	LargerBody              // it would have fitted, but a body ahead of it was waiting for bytes
+)
+
 // Shed describes one refusal to the OnShed hook.
 type Shed struct {
 	ShedError
 	Request
+	Bound       Bound
 	Used, Limit Amount
 	Utilization float64 // percent, of the fuller resource
 	Shadow      bool    // it was let in all the same

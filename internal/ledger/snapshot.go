@@ -9,7 +9,8 @@ type Snapshot struct {
 	// Abandoned is held for requests whose clients have left. It is part of Used, except in shadow mode.
 	Abandoned Amount
 	Queued    int
-	Tenants   int // named ones with work in flight or waiting
+	Awaited   [NumResources]bool // the resources that waiters lack
+	Tenants   int                // named ones with work in flight or waiting
 	Counts
 }
 
@@ -79,7 +80,5 @@ func (r *Refusals) Sum(resource Resource) (n uint64) {
 	return n
 }
 
-// Refused counts every refusal, and every one that shadow mode spared.
-func (c *Counts) Refused() uint64 {
-	return c.Shed.Sum(Requests) + c.Shed.Sum(Bytes) + c.Shadowed.Sum(Requests) + c.Shadowed.Sum(Bytes)
-}
+// Total counts the refusals for want of either resource.
+func (r *Refusals) Total() uint64 { return r.Sum(Requests) + r.Sum(Bytes) }

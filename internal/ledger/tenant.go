@@ -91,14 +91,17 @@ type TenantUse struct {
 	Waiting int    `json:"waiting"`
 }
 
-// Heaviest lists up to n named tenants, by what they hold and then by their waiters. It calls
-// pause after every few tenants, and the Book may change meanwhile.
+// Heaviest lists up to n tenants, by what they hold and then by their waiters. Requests with no tenant
+// count as one with no name. It calls pause after every few tenants, and the Book may change meanwhile.
 func (b *Book) Heaviest(n int, pause func()) []TenantUse {
 	const few = 500
 	heavier := func(x, y TenantUse) int {
 		return cmp.Or(cmp.Compare(y.Used.shareOf(b.settings.Max), x.Used.shareOf(b.settings.Max)), y.Waiting-x.Waiting, cmp.Compare(x.Name, y.Name))
 	}
 	top, seen := make([]TenantUse, 0, n+1), 0
+	if t := &b.anonymous; t.used != (Amount{}) || t.waiting > 0 {
+		top = append(top, TenantUse{"", t.used, t.waiting})
+	}
 	for _, t := range b.tenants {
 		if use := (TenantUse{t.Name, t.used, t.waiting}); len(top) < n || heavier(use, top[n-1]) < 0 {
 			// A tenant that leaves and comes back during a pause is met twice.

@@ -3,11 +3,12 @@
 package metrics
 
 import (
-	"net/http"
+	"errors"
+	"io"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"github.com/prometheus/common/expfmt"
 
 	"plimsoll/internal/exchange"
 )
@@ -20,37 +21,47 @@ type Sources struct {
 	Version   string
 }
 
-// Handler serves the metrics.
-func Handler(from Sources) http.Handler {
-	set := from.Gate.Pools
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(
-		collectors.NewGoCollector(),
-		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-		prometheus.CollectorFunc(func(out chan<- prometheus.Metric) {
-			s := sink(out)
-			s.gauge(buildInfo, 1, from.Version)
-			s.gauge(openStreams, float64(from.FrontEnd.Open()))
-			s.counter(exempt, from.Gate.Exempt())
-			s.flag(shadowMode, set.View().Policy.Shadow)
-			reloads := set.Reloads()
-			s.counter(policyReloads, reloads.Done, "ok")
-			s.counter(policyReloads, reloads.Failed, "error")
-			s.flag(reloadFailed, reloads.Err != nil)
-			s.flag(tlsReloadFailed, from.TLSFailed())
-			for _, problem := range from.FrontEnd.Problems() {
-				s.flag(misconfigured, problem.Active, problem.Name)
+// ContentType is that of what a Writer writes.
+var ContentType = string(expfmt.NewFormat(expfmt.TypeTextPlain))
+
+// Writer returns a function that writes the metrics as they stand.
+func Writer(from Sources) func(io.Writer) error {
+	process := prometheus.NewRegistry()
+	process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "plimsoll_build_info", Help: "Always 1, labelled with the version.", ConstLabels: prometheus.Labels{"version": from.Version},
+		}, func() float64 { return 1 }))
+	return func(w io.Writer) error {
+		families, err := process.Gather()
+		for _, family := range families {
+			if err == nil {
+				_, err = expfmt.MetricFamilyToText(w, family)
 			}
-			for _, status := range set.Statuses() {
-				s.pool(&status)
-			}
-		}),
-	)
-	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+		}
+		return errors.Join(err, from.gather().writeTo(w))
+	}
+}
+
+func (from Sources) gather() sink {
+	s, set := sink{}, from.Gate.Pools
+	s.gauge(openStreams, float64(from.FrontEnd.Open()))
+	s.counter(exempt, from.Gate.Exempt())
+	s.flag(shadowMode, set.View().Policy.Shadow)
+	reloads := set.Reloads()
+	s.counter(policyReloads, reloads.Done, "ok")
+	s.counter(policyReloads, reloads.Failed, "error")
+	s.flag(reloadFailed, reloads.Err != nil)
+	s.flag(tlsReloadFailed, from.TLSFailed())
+	for _, problem := range from.FrontEnd.Problems() {
+		s.flag(misconfigured, problem.Active(), problem.Name)
+	}
+	for status := range set.Statuses() {
+		s.pool(status)
+	}
+	return s
 }
 
 var (
-	buildInfo       = describe("build_info", "Always 1, labelled with the version.", "version")
 	openStreams     = describe("open_streams", "Streams that Envoy has open to this server.")
 	exempt          = describe("exempt_total", "Requests that a rule exempted.")
 	shadowMode      = describe("shadow_mode", "1 if every pool is in shadow mode, when nothing is refused or delayed.")
@@ -59,25 +70,3 @@ var (
 	tlsReloadFailed = describe("tls_reload_failed", "1 while the TLS files are bad and older ones are in force.")
 	reloadFailed    = describe("policy_reload_failed", "1 while the policy file is bad and an older policy is in force.")
 )
-
-func describe(name, help string, labels ...string) *prometheus.Desc {
-	return prometheus.NewDesc("plimsoll_"+name, help, labels, nil)
-}
-
-type sink chan<- prometheus.Metric
-
-func (s sink) gauge(d *prometheus.Desc, value float64, labels ...string) {
-	s <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
-}
-
-func (s sink) flag(d *prometheus.Desc, set bool, labels ...string) {
-	if set {
-		s.gauge(d, 1, labels...)
-	} else {
-		s.gauge(d, 0, labels...)
-	}
-}
-
-func (s sink) counter(d *prometheus.Desc, value uint64, labels ...string) {
-	s <- prometheus.MustNewConstMetric(d, prometheus.CounterValue, float64(value), labels...)
-}

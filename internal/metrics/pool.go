@@ -3,8 +3,6 @@ package metrics
 import (
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"plimsoll/internal/ledger"
 	"plimsoll/internal/pools"
 )
@@ -42,6 +40,9 @@ var (
 	weight = describe("weight_bytes", "The bytes that reservations held at their end.", "pool")
 )
 
+// mostLabels is those of shed_total. A constant size keeps their values off the heap.
+const mostLabels = 4
+
 func (s sink) pool(p *pools.Status) {
 	name := p.Policy.Name
 	s.gauge(requestsInFlight, float64(p.Used.Requests), name)
@@ -68,9 +69,9 @@ func (s sink) pool(p *pools.Status) {
 
 	for _, priority := range ledger.Priorities {
 		// A series that can occur starts at zero, so that its first rise is seen.
-		count := func(d *prometheus.Desc, value uint64, possible bool, labels ...string) {
+		count := func(d *description, value uint64, possible bool, labels ...string) {
 			if value > 0 || possible && p.Policy.Reached[priority] {
-				s.counter(d, value, append([]string{name, priority.String()}, labels...)...)
+				s.counter(d, value, append(append(make([]string, 0, mostLabels), name, priority.String()), labels...)...)
 			}
 		}
 		count(admitted, p.Admitted[priority], true)
@@ -93,15 +94,4 @@ func usual(reason ledger.Reason, resource ledger.Resource) bool {
 
 func usualInShadow(reason ledger.Reason, resource ledger.Resource) bool {
 	return reason == ledger.NoRoom || reason == ledger.TooLarge && resource == ledger.Bytes
-}
-
-func (s sink) histogram(d *prometheus.Desc, h *ledger.Histogram, bounds *ledger.Bounds, unit float64, pool string) {
-	var total uint64
-	buckets := make(map[float64]uint64, len(bounds))
-	for i, n := range h.Buckets {
-		if total += n; i < len(bounds) {
-			buckets[float64(bounds[i])/unit] = total
-		}
-	}
-	s <- prometheus.MustNewConstHistogram(d, total, h.Sum/unit, buckets, pool)
 }

@@ -4,12 +4,12 @@ import (
 	"context"
 	"log/slog"
 	"net"
-	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"plimsoll/internal/admin"
 	"plimsoll/internal/controller"
 	"plimsoll/internal/exchange"
 	"plimsoll/internal/front"
@@ -25,7 +25,7 @@ type limiter struct {
 	log           *slog.Logger
 	open          atomic.Int64
 	replies       front.Replies[exchange.Refusal, exchange.Reply]
-	noClaims      front.Sign
+	noClaims      front.Sightings
 	// awaitShares returns once each pool that was shared at the start has a share, or has waited long enough for one.
 	awaitShares func()
 
@@ -90,7 +90,7 @@ func (l *limiter) startAdmin() {
 }
 
 // serveAdmin keeps trying, since after a hot restart the old Envoy has the port until it exits.
-func (l *limiter) serveAdmin(ctx context.Context, server *http.Server, address string) {
+func (l *limiter) serveAdmin(ctx context.Context, server *admin.Server, address string) {
 	defer guard.Recover()
 	l.awaitShares()
 	for warned := false; ctx.Err() == nil; time.Sleep(adminRetry) {
@@ -117,12 +117,12 @@ var claimsNotCopied = exchange.Problem{
 // Problems implements exchange.FrontEnd.
 func (l *limiter) Problems() []exchange.Problem {
 	problem := claimsNotCopied
-	problem.Active = l.noClaims.Recent()
+	problem.FirstSeen, problem.LastSeen = l.noClaims.Span()
 	return []exchange.Problem{problem}
 }
 
 func (l *limiter) reportClaimsNotCopied() {
-	if l.noClaims.See() {
+	if l.noClaims.Add() {
 		l.log.Error("Envoy is misconfigured", "problem", claimsNotCopied.Name, "advice", claimsNotCopied.Advice)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
 
@@ -111,7 +112,7 @@ func TestWorkersLoseNoWakeAndLeaveNothingHeldWhileConfigsComeAndGo(t *testing.T)
 	}
 	workers.Wait()
 	p.Wait()
-	status := first.limiter.Pools.Statuses()[0]
+	status := slices.Collect(first.limiter.Pools.Statuses())[0]
 	assert.Equal(t, ledger.Amount{}, status.Used)
 	assert.Zero(t, status.Queued+first.limiter.Open())
 	assert.EqualValues(t, 1, status.Settings.Limit.Requests, "the policy of the one that is left")

@@ -241,3 +241,12 @@ func TestWarnsWhenOneBodyCouldTakeCriticalsRoom(t *testing.T) {
 	assert.Empty(t, parse(t, "pools: {default: {bytes: 64MiB}}").Warnings())
 	assert.Len(t, parse(t, "priority: {header: p}\npools: {default: {bytes: 64MiB}}").Warnings(), 1)
 }
+
+func TestLongTextLosesItsMiddleBetweenCharactersAndAPathItsParameters(t *testing.T) {
+	for shift := range 4 {
+		text := strings.Repeat("a", shift) + strings.Repeat("😀", 200) + strings.Repeat("z", shift)
+		assert.Regexp(t, "^a*😀{49,50}…😀{24,25}z*$", Shorten(text))
+	}
+	long := "/" + strings.Repeat("a", 250)
+	assert.Equal(t, long, (&Request{Path: long + ";session=" + strings.Repeat("s", 200) + "?q"}).ShownPath())
+}

@@ -217,7 +217,7 @@ func (r *Request) only(name string) (value string, ok bool) {
 	return value, ok
 }
 
-// ShownPath is the start of the path, without the query.
+// ShownPath is the path without its query or parameters, which can carry a session. A long one loses its middle.
 func (r *Request) ShownPath() string { return shown(r.Path) }
 
 // ShownRedirect is ShownPath for the request that was redirected.
@@ -227,11 +227,22 @@ func (r *Request) ShownRedirect() string {
 }
 
 func shown(target string) string {
-	const most = 120
-	if path := cutQuery(target); len(target) > most {
-		return strings.Clone(path[:min(len(path), most)]) // lets go of the rest
+	path, _, _ := strings.Cut(cutQuery(target), ";")
+	if len(target) > longestShown {
+		return strings.Clone(Shorten(path)) // a slice would keep all of the target in memory
 	}
-	return cutQuery(target)
+	return path
+}
+
+const longestShown = 300
+
+// Shorten takes the middle out of long text, since paths and names often differ only at one end. It cuts between characters.
+func Shorten(text string) string {
+	const head, tail = 2 * longestShown / 3, longestShown / 3
+	if len(text) <= longestShown {
+		return text
+	}
+	return strings.ToValidUTF8(text[:head], "") + "…" + strings.ToValidUTF8(text[len(text)-tail:], "")
 }
 
 // Tunnel reports a CONNECT or an upgrade.

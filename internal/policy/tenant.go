@@ -77,6 +77,9 @@ func tenantAt(address netip.Addr) string {
 	return netip.PrefixFrom(address, 64).Masked().String()
 }
 
+// HashesTenants reports whether ShowTenant hides names.
+func (p *Policy) HashesTenants() bool { return !p.tenant.reveal }
+
 // ShowTenant gives a short hash unless the policy reveals names, which may be secrets.
 func (p *Policy) ShowTenant(name string) string {
 	if p.tenant.reveal || name == "" {

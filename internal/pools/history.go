@@ -2,33 +2,41 @@ package pools
 
 import (
 	"context"
+	"iter"
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"plimsoll/internal/guard"
 	"plimsoll/internal/ledger"
+	"plimsoll/internal/policy"
 )
 
 const (
 	historySeconds = 15 * 60
 	summarySeconds = 5
 	// shedsKept is for each priority, so that a flood of one does not hide the others.
-	shedsKept   = 4
-	tenantsKept = 5
+	shedsKept      = 4
+	tenantsKept    = 5
+	tenantListLife = 500 * time.Millisecond
 )
 
 // Second is one second of a pool. Its fields are narrow because there are so many.
 type Second struct {
-	Admitted, Shed uint32 // in shadow mode, what would not have been admitted at once counts as both
-	Peak, Limit    uint32 // slots
+	Admitted, Shed uint32
+	// Shadowed counts the requests that only shadow mode admitted at once. They are in Admitted too.
+	Shadowed             uint32
+	PeakSlots, SlotLimit uint32
+	PeakBytes, ByteLimit float32
 }
 
-// Shed is a refusal and its time.
+// Shed is a refusal, with its time and the pool's policy at that time.
 type Shed struct {
 	ledger.Shed
-	At time.Time
+	At     time.Time
+	Policy *policy.Pool
 }
 
 // Detail is all that the status page shows of a pool.
@@ -36,27 +44,45 @@ type Detail struct {
 	Status
 	History []Second // the oldest first
 	Sheds   []Shed   // the newest first
-	Tenants []ledger.TenantUse
+
+	pool *pool
 }
 
 // history is a pool's recent past.
 type history struct {
-	// These are guarded by the Set's lock.
-	seconds        []Second
-	admitted, shed uint64
-	logged         ledger.Refusals
+	// These are guarded by the Set's lock. A Second never changes once it has been added, so readers may share the slice.
+	seconds                  []Second
+	admitted, shed, shadowed uint64
+	logged                   ledger.Refusals
+
+	tenants atomic.Pointer[tenantList]
 
 	mu    sync.Mutex
 	sheds [ledger.NumPriorities][shedsKept]Shed
 	next  [ledger.NumPriorities]int
 }
 
-func (h *history) onShed(s ledger.Shed) {
+type tenantList struct {
+	heaviest []ledger.TenantUse
+	at       time.Time
+}
+
+// Tenants lists the heaviest. That means a look at every tenant, so callers share each list for a while.
+func (d *Detail) Tenants() []ledger.TenantUse {
+	list := d.pool.tenants.Load()
+	if list == nil || time.Since(list.at) > tenantListLife {
+		list = &tenantList{d.pool.ledger.Heaviest(tenantsKept), time.Now()}
+		d.pool.tenants.Store(list)
+	}
+	return list.heaviest
+}
+
+func (p *pool) onShed(s ledger.Shed) {
 	now := time.Now()
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.sheds[s.Priority][h.next[s.Priority]] = Shed{s, now}
-	h.next[s.Priority] = (h.next[s.Priority] + 1) % shedsKept
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.sheds[s.Priority][p.next[s.Priority]] = Shed{s, now, p.policy.Load()}
+	p.next[s.Priority] = (p.next[s.Priority] + 1) % shedsKept
 }
 
 func (h *history) recentSheds() (recent []Shed) {
@@ -74,13 +100,8 @@ func (h *history) recentSheds() (recent []Shed) {
 }
 
 // Details is Statuses with each pool's recent past.
-func (s *Set) Details() (all []Detail) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, p := range s.shownLocked() {
-		all = append(all, Detail{p.status(), slices.Clone(p.seconds), p.recentSheds(), p.ledger.Heaviest(tenantsKept)})
-	}
-	return all
+func (s *Set) Details() iter.Seq[*Detail] {
+	return eachPool(s, func(p *pool) *Detail { return &Detail{p.status(), p.seconds, p.recentSheds(), p} })
 }
 
 // Record keeps the pools' histories, and logs a summary of any shedding, until ctx ends.
@@ -117,12 +138,13 @@ func (s *Set) recordSecond(summarize bool) (summaries [][]slog.Attr) {
 }
 
 func (p *pool) record(now *ledger.Snapshot) {
-	admitted, shed := now.Wait.Count(), now.Refused()
+	admitted, shed, shadowed := now.Wait.Count(), now.Shed.Total(), now.Shadowed.Total()
+	peak, limit := p.ledger.TakePeak(), now.Settings.Limit
 	p.seconds = append(p.seconds[max(len(p.seconds)-historySeconds+1, 0):], Second{
-		Admitted: uint32(admitted - p.admitted), Shed: uint32(shed - p.shed),
-		Peak: uint32(p.ledger.TakePeak().Requests), Limit: uint32(now.Settings.Limit.Requests),
+		Admitted: uint32(admitted - p.admitted), Shed: uint32(shed - p.shed), Shadowed: uint32(shadowed - p.shadowed),
+		PeakSlots: uint32(peak.Requests), SlotLimit: uint32(limit.Requests), PeakBytes: float32(peak.Bytes), ByteLimit: float32(limit.Bytes),
 	})
-	p.admitted, p.shed = admitted, shed
+	p.admitted, p.shed, p.shadowed = admitted, shed, shadowed
 }
 
 // summary is nil if nothing has been shed since the last.
@@ -144,7 +166,7 @@ func (p *pool) summary(now *ledger.Snapshot) []slog.Attr {
 		return nil
 	}
 	return []slog.Attr{
-		slog.String("pool", p.policy.Name), slog.Bool("shadow", now.Settings.Shadow), slog.Int("seconds", summarySeconds),
+		slog.String("pool", p.policy.Load().Name), slog.Bool("shadow", now.Settings.Shadow), slog.Int("seconds", summarySeconds),
 		slog.GroupAttrs("priority", priorities...), slog.GroupAttrs("reason", reasons...),
 		slog.Int64("in_flight", now.Used.Requests), slog.Int64("limit", now.Settings.Limit.Requests), slog.Int("queued", now.Queued),
 	}

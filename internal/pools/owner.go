@@ -22,7 +22,7 @@ type owner interface {
 
 func (s *Set) setPolicyLocked(p *pool, want *policy.Pool) {
 	var store *fleet.Store
-	if p.policy = want; want.Shared {
+	if p.policy.Store(want); want.Shared {
 		store = s.store
 	}
 	if p.owner != nil && p.owner.follow(want, store) {

@@ -2,6 +2,7 @@
 package pools
 
 import (
+	"iter"
 	"log/slog"
 	"maps"
 	"slices"
@@ -30,7 +31,7 @@ type Set struct {
 }
 
 type pool struct {
-	policy *policy.Pool // the latest that had this name
+	policy atomic.Pointer[policy.Pool] // the latest that had this name
 	ledger *ledger.Pool
 	owner  owner // nil once the policy has dropped it
 	history
@@ -45,6 +46,8 @@ type View struct {
 // Status is one pool at one moment.
 type Status struct {
 	Policy *policy.Pool
+	// Removed is true if the policy has dropped the pool, which is shown until its requests have ended.
+	Removed bool
 	ledger.Snapshot
 	Fleet *fleet.Status // nil unless the pool is shared
 }
@@ -136,14 +139,24 @@ func (s *Set) View() *View { return s.view.Load() }
 func (v *View) Ledger(p *policy.Pool) *ledger.Pool { return v.ledgers[p.Index] }
 
 // Statuses reads the policy's pools, and then any dropped ones that are still in use.
-func (s *Set) Statuses() []Status {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	all := make([]Status, 0, len(s.byName))
-	for _, p := range s.shownLocked() {
-		all = append(all, p.status())
+func (s *Set) Statuses() iter.Seq[*Status] {
+	return eachPool(s, func(p *pool) *Status { return new(p.status()) })
+}
+
+// eachPool reads one pool at a time. So a policy with thousands needs little memory, and a slow caller holds up no reload.
+func eachPool[T any](s *Set, readLocked func(*pool) T) iter.Seq[T] {
+	locked := func(p *pool) T {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return readLocked(p)
 	}
-	return all
+	return func(yield func(T) bool) {
+		for _, p := range s.shown() {
+			if !yield(locked(p)) {
+				return
+			}
+		}
+	}
 }
 
 // An Observed is a pool's Status, with what it has seen.
@@ -153,13 +166,14 @@ type Observed struct {
 }
 
 // Observed is Statuses for advise.
-func (s *Set) Observed() (all []Observed) {
+func (s *Set) Observed() iter.Seq[*Observed] {
+	return eachPool(s, func(p *pool) *Observed { return &Observed{p.status(), p.ledger.Observed()} })
+}
+
+func (s *Set) shown() []*pool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, p := range s.shownLocked() {
-		all = append(all, Observed{p.status(), p.ledger.Observed()})
-	}
-	return all
+	return s.shownLocked()
 }
 
 func (s *Set) shownLocked() (shown []*pool) {
@@ -182,7 +196,7 @@ func (s *Set) forgetEmptyLocked() {
 }
 
 func (p *pool) status() Status {
-	s := Status{Policy: p.policy, Snapshot: p.ledger.Snapshot()}
+	s := Status{Policy: p.policy.Load(), Removed: p.owner == nil, Snapshot: p.ledger.Snapshot()}
 	if o, ok := p.owner.(fleetOwner); ok {
 		s.Fleet = new(o.Status())
 	}

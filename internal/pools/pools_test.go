@@ -3,6 +3,7 @@ package pools
 import (
 	"context"
 	"runtime"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -29,7 +30,7 @@ func TestRemovedPoolIsFreedOnceItIsEmpty(t *testing.T) {
 
 		set.Reload(policy.Default())
 		time.Sleep(time.Minute)
-		assert.Len(t, set.Statuses(), 2)
+		assert.Len(t, slices.Collect(set.Statuses()), 2)
 		held.Done()
 		time.Sleep(2 * time.Second)
 		runtime.GC()

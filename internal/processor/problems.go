@@ -31,7 +31,7 @@ var problems = [numProblems]exchange.Problem{
 }
 
 func (p *Processor) report(which problem) {
-	if p.signs[which].See() {
+	if p.sightings[which].Add() {
 		p.log.Error("Envoy is misconfigured", "problem", problems[which].Name, "advice", problems[which].Advice)
 	}
 }
@@ -40,7 +40,7 @@ func (p *Processor) report(which problem) {
 func (p *Processor) Problems() []exchange.Problem {
 	all := problems
 	for i := range all {
-		all[i].Active = p.signs[i].Recent()
+		all[i].FirstSeen, all[i].LastSeen = p.sightings[i].Span()
 	}
 	return all[:]
 }

@@ -28,7 +28,7 @@ type Processor struct {
 
 	open      register
 	anySound  atomic.Bool // some connection has sent what it was asked for
-	signs     [numProblems]front.Sign
+	sightings [numProblems]front.Sightings
 	finishing atomic.Int64  // streams that a drain has left open until their bodies end
 	missed    atomic.Uint32 // the attributes whose absence has been logged
 

@@ -79,7 +79,7 @@ func inBubble(t *testing.T, policyText string, test func(*testing.T, *bench)) {
 
 func (b *bench) status() pools.Status {
 	synctest.Wait()
-	return b.gate.Pools.Statuses()[0]
+	return *slices.Collect(b.gate.Pools.Statuses())[0]
 }
 
 // envoyEnd stands in for Envoy's end of one stream.
@@ -371,7 +371,7 @@ func TestMissingAnswersRaiseTheAlarmByTheirNumberOrTheirTime(t *testing.T) {
 func (b *bench) problems() (names []string) {
 	synctest.Wait()
 	for _, p := range b.Problems() {
-		if p.Active {
+		if p.Active() {
 			names = append(names, p.Name)
 		}
 	}

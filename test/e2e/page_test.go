@@ -124,7 +124,7 @@ func TestPageFollowsAnOverloadAndShowsMarkupAsText(t *testing.T) {
 
 		page.close()
 		assert.Empty(t, page.console)
-		assert.Contains(t, page.requests, origin+"status.json")
+		assert.Contains(t, page.requests, origin+"status.json?open=default")
 		for _, url := range page.requests {
 			assert.True(t, strings.HasPrefix(url, origin) || strings.HasPrefix(url, "data:"), "a request for %s", url)
 		}

@@ -84,6 +84,7 @@ func TestMutualTLSReloadsAndKeepsTheOldFilesWhenTheNewAreBad(t *testing.T) {
 
 		credentials{next.cert, old.key, next.ca}.write(t, dir)
 		s.awaitMetric(failed, 1)
+		openTab(t, "http://"+s.Server.Admin+"/").awaitText("The TLS files are bad")
 		assert.True(t, s.accepts(old))
 
 		next.write(t, dir)

@@ -1,236 +1,103 @@
-// Draws status.json once a second. Whatever came from a request is only ever added as text.
+// Fetches status.json once a second, and draws the headline, the notices and the list of pools.
 
-const svgTags = new Set(["svg", "path"]);
+import { el, hasSelection, time, update } from "./dom.js";
+import { details, stateOf, summary } from "./pool.js";
 
-function el(tag, attributes, ...children) {
-  const node = svgTags.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) {
-    if (name === "style") Object.assign(node.style, value);
-    else node.setAttribute(name, value);
-  }
-  node.append(...children.flat().filter((child) => child != null && child !== false));
-  return node;
+const byId = (id) => document.getElementById(id);
+const names = (pools) => (pools.length > 2 ? `${pools.length} pools` : pools.map((pool) => pool.name).join(" and "));
+const clock = (secondsAgo) => new Date(Date.now() - 1000 * secondsAgo).toLocaleTimeString();
+
+// A wrong set-up shows only when a request comes, so one that has not shown for a while may have been mended.
+const isCurrent = (problem) => problem.last_seen_seconds < 10;
+
+// notice shows the first line of its text, and folds away any others.
+function notice(tone, title, text) {
+  const [first, ...more] = text.split("\n");
+  return el("div", { class: `notice ${tone}` }, el("b", {}, `${title} `), first,
+    more.length > 0 && el("details", {}, el("summary", {}, `${more.length} more`), more.join("\n")));
 }
 
-const count = (n) => n.toLocaleString("en", { maximumFractionDigits: n < 10 ? 1 : 0 });
-
-function size(n) {
-  const power = Math.min(Math.floor(Math.log2(Math.max(n, 1)) / 10), 5);
-  return `${count(n / 1024 ** power)} ${["B", "KiB", "MiB", "GiB", "TiB", "PiB"][power]}`;
-}
-
-function time(seconds) {
-  const [unit, name] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([unit]) => seconds >= 2 * unit) ?? [1, "s"];
-  return `${Math.round(seconds / unit)} ${name}`;
-}
-
-const resources = { requests: { title: "Slots", show: count }, bytes: { title: "Bytes", show: size } };
-
-function outOf(resource, { used, limit }) {
-  return `${resources[resource].show(used[resource])} of ${resources[resource].show(limit[resource])}`;
-}
-
-// recently is the mean of a series over the last seconds.
-function recently(pool, series, seconds) {
-  const points = pool.history[series].slice(-Math.ceil(seconds / pool.history.step_seconds));
-  return points.reduce((sum, n) => sum + n, 0) / (points.length || 1);
-}
-
-function stateOf(pool, shadow) {
-  const rate = recently(pool, "shed", 3);
-  const worst = pool.thresholds.find((t) => pool.sheds.some((s) => s.priority === t.priority && s.age_seconds < 5));
-  if (worst) {
-    const text = `▲ ${shadow ? "Would hold back" : "Shedding"} ${rate ? `${count(rate)}/s, ` : ""}up to ${worst.priority}`;
-    return { tone: "bad", text, shedding: true };
-  }
-  if (pool.queue.length) return { tone: "warn", text: "◆ Queueing" };
-  if (pool.sheds.length) return { tone: "warn", text: `◇ Last shed ${time(pool.sheds[0].age_seconds)} ago` };
-  const rateIn = recently(pool, "admitted", 3);
-  return { tone: "calm", text: rateIn || pool.used.requests ? `● Admitting ${count(rateIn)}/s` : "○ Idle" };
-}
-
-// closedTo lists the priorities that are not being admitted, for want of a resource.
-function closedTo(pool, resource) {
-  return pool.thresholds.filter((t) => t.reached && pool.used[resource] >= t.ceiling[resource]).map((t) => t.priority);
-}
-
-function bar(pool, resource, marks = () => []) {
-  const whole = Math.max(pool.limit[resource], pool.used[resource], 1);
-  const percent = (n) => (100 * n) / whole;
-  return el("div", { class: `bar ${closedTo(pool, resource).length ? "bad" : "calm"}` },
-    el("div", { class: "fill", style: { width: `${percent(pool.used[resource])}%` } }), marks(percent));
-}
-
-function loadLine(pool, resource, shadow) {
-  const marks = (percent) => {
-    // Thresholds too close to label apart share the label of the highest.
-    const groups = [];
-    for (const t of pool.thresholds) {
-      const at = percent(t.ceiling[resource]), above = groups.at(-1);
-      if (above && above.at - at < 15) above.members.push(t);
-      else groups.push({ at, members: [t] });
-    }
-    return groups.map(({ at, members }, i) => {
-      const reached = members.filter((t) => t.reached), named = reached.length ? reached : members;
-      const names = named.length > 1 ? `${named[0].priority}…${named.at(-1).priority}` : named[0].priority;
-      const early = at < 9 && (groups[i - 1]?.at ?? 100) - at > 35;
-      return el("div", { class: `mark ${reached.length ? "" : "unused"} ${early ? "early" : ""}`, style: { left: `calc(${at}% - 1px)` } },
-        el("span", {}, `${at < 20 && !early ? names.replace("-", "-\n") : names}\n`, el("small", {}, resources[resource].show(named[0].ceiling[resource]))));
-    });
-  };
-  const closed = shadow ? [] : closedTo(pool, resource);
-  const abandoned = pool.abandoned[resource];
-  return el("section", { class: "loadline" },
-    el("h3", {}, `${resources[resource].title}: ${outOf(resource, pool)} `,
-      abandoned > 0 && `· ${resources[resource].show(abandoned)} ${shadow ? "more would be kept" : "kept"} for abandoned work `,
-      el("span", { class: "faint" }, closed.length ? `· full for ${closed[0]}${closed.length > 1 ? " and below" : ""}` : "")),
-    bar(pool, resource, marks));
-}
-
-function chart(title, history, lines) {
-  const points = history.admitted.length, seconds = Math.max(points * history.step_seconds, 60);
-  const highest = Math.max(1, ...lines.flatMap((line) => line.values));
-  const magnitude = 10 ** Math.floor(Math.log10(highest));
-  const top = [1, 1.5, 2, 3, 4, 5, 6, 8, 10].map((n) => n * magnitude).find((n) => n >= highest);
-  const x = (i) => (100 - (100 * (points - 1 - i) * history.step_seconds) / seconds).toFixed(2);
-  const paths = lines.flatMap(({ values, look }) => {
-    if (!points) return [];
-    const d = `M${values.map((n, i) => `${x(i)},${(100 - (100 * n) / top).toFixed(1)}`).join("L")}`;
-    return [look !== "dashed" && el("path", { class: `area ${look}`, d: `${d}V100H${x(0)}Z` }), el("path", { class: `series ${look}`, d })];
-  });
-  return el("section", {},
-    el("h3", {}, title, lines.map(({ name, look, values }) => el("span", { class: `key ${look}` }, `${name} ${count(values.at(-1) ?? 0)}`))),
-    el("div", { class: "chart" },
-      el("div", { class: "scale" }, el("span", {}, count(top)), el("span", {}, "0")),
-      el("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", role: "img", "aria-label": title }, paths),
-      el("div", { class: "span" }, el("span", {}, `${time(seconds)} ago`), el("span", {}, "now"))));
-}
-
-function table(title, rows, columns) {
-  const shown = Object.entries(columns).filter(([, cell]) => rows.some(cell));
-  return rows.length > 0 && el("section", { class: "wide" }, el("h3", {}, title),
-    el("div", { class: "scroll" }, el("table", {},
-      el("tr", {}, shown.map(([name]) => el("th", {}, name))),
-      rows.map((row) => el("tr", {}, shown.map(([, cell]) => el("td", { title: cell(row) }, cell(row))))))));
-}
-
-const reasons = {
-  queue_full: "no room to wait", timeout: "waited too long", overloaded: "wait cut short", deadline: "own deadline",
-  too_large: "can never fit", deadlock: "all want more", stalled: "upload stalled", no_room: "would wait or be shed",
-  draining: "server stopping", error: "see the log",
-};
-
-function details(pool, shadow) {
-  const { history, queue } = pool;
+function notices(status) {
+  const cutOff = status.pools.filter((pool) => pool.fleet?.error), shadowed = status.pools.filter((pool) => pool.shadow);
   return [
-    loadLine(pool, "requests", shadow),
-    loadLine(pool, "bytes", shadow),
-    ...(pool.undecoded ? [el("p", {}, "Compressed bodies weigh what is sent here, so the service may hold far more. See weigh: decoded and watch_bodies.")] : []),
-    chart("Requests a second", history, [
-      { name: "admitted", look: "calm", values: history.admitted },
-      { name: shadow ? "would hold back" : "shed", look: "bad dashed", values: history.shed },
-    ]),
-    chart("Slots", history, [
-      { name: "peak", look: "calm", values: history.peak },
-      { name: pool.adaptive ? "adaptive limit" : pool.fleet ? "share" : "limit", look: "dashed", values: history.limit },
-    ]),
-    el("p", { class: "wide" }, el("b", {}, "Queue: "), `${count(queue.length)} of ${count(queue.size)} waiting, for up to ${queue.wait_seconds} s`),
-    table("Heaviest tenants", pool.tenants, {
-      Tenant: (t) => t.name, Slots: (t) => count(t.used.requests), Bytes: (t) => size(t.used.bytes), Waiting: (t) => count(t.waiting),
-    }),
-    table(shadow ? "Recently spared by shadow mode" : "Recent sheds, the last few of each priority", pool.sheds, {
-      Ago: (s) => time(s.age_seconds), Priority: (s) => s.priority, Reason: (s) => `${s.reason}: ${reasons[s.reason]}`,
-      Lacked: (s) => resources[s.resource].title.toLowerCase(),
-      "Slots then": (s) => outOf("requests", s), "Bytes then": (s) => outOf("bytes", s),
-      Weight: (s) => (s.weight ? size(s.weight) : ""), Rule: (s) => s.rule || "none", Tenant: (s) => s.tenant, Path: (s) => s.path,
-    }),
-  ].filter(Boolean);
-}
-
-function summary(pool, state) {
-  const mini = (resource, unit) => el("span", { class: "mini" }, bar(pool, resource), outOf(resource, pool) + unit);
-  return [
-    el("span", { class: "name" }, pool.name), el("span", { class: `state ${state.tone}` }, state.text),
-    mini("requests", " slots"), mini("bytes", ""), el("span", { class: "faint" }, `${count(pool.queue.length)} waiting`),
+    status.draining && notice("warn", "Draining.", "The server is stopping."),
+    status.policy.error && notice("bad", "The last reload failed, and the older policy is in force.", status.policy.error),
+    status.tls_failed && notice("bad", "The TLS files are bad, and the older ones are in force.", "The log says why."),
+    ...status.problems.map((p) => notice(isCurrent(p) ? "bad" : "warn", `Misconfigured: ${p.name}. Last seen ${time(p.last_seen_seconds)} ago.`, p.advice)),
+    cutOff.length > 0 && notice("bad", `No lease for ${names(cutOff)} in ${time(Math.max(...cutOff.map((pool) => pool.fleet.lease_age_seconds)))}.`, cutOff[0].fleet.error),
+    status.mode === "shadow"
+      ? notice("warn", "Shadow mode.", "Nothing is refused or delayed. Run extproc advise for limits, then enforce.")
+      : shadowed.length > 0 && notice("warn", `Shadow mode in ${names(shadowed)}.`, "Nothing there is refused or delayed."),
   ];
 }
 
-const notice = (tone, title, text) => el("p", { class: `notice ${tone}` }, el("b", {}, `${title} `), text);
-
-function notices(status) {
-  const shares = status.pools.filter((pool) => pool.fleet).map(({ name, limit, fleet }) =>
-    notice(fleet.error ? "bad" : "calm", `Fleet share of ${name}:`,
-      `${outOf("requests", { used: limit, limit: fleet.limit })} slots and ${outOf("bytes", { used: limit, limit: fleet.limit })}, among ${fleet.replicas} replicas.` +
-      (fleet.error ? ` No lease for ${time(fleet.lease_age_seconds)}${fleet.fallback ? ", so this is the fallback" : ""}: ${fleet.error}` : "")));
-  const trying = status.pools.filter((pool) => pool.shadow).map((pool) => pool.name);
-  return [
-    status.draining && notice("warn", "Draining.", "The server is stopping."),
-    status.policy.error && notice("bad", "The last reload failed, and the older policy is in force.", `\n${status.policy.error}`),
-    ...status.problems.map((p) => notice("bad", `Misconfigured: ${p.name}.`, p.advice)),
-    status.mode === "shadow" && notice("warn", "Shadow mode.", "Nothing is refused or delayed. Run extproc advise for limits, then enforce."),
-    status.mode !== "shadow" && trying.length > 0 &&
-      notice("warn", `Shadow mode in ${trying.length > 3 ? `${trying.length} pools` : trying.join(", ")}.`, "Nothing there is refused or delayed."),
-    ...shares,
-  ].filter(Boolean);
+// headline gives the worst that is true, and whether it is trouble.
+function headline({ mode, draining, problems, pools, policy, tls_failed }) {
+  const current = problems.find(isCurrent), state = mode === "shadow" ? "Shadow mode" : "Enforcing";
+  const shedding = pools.filter((pool) => pool.activity.shedding), queueing = pools.filter((pool) => pool.queue.length);
+  const short = pools.filter((pool) => mode === "shadow" && pool.activity.would_shed), cutOff = pools.filter((pool) => pool.fleet?.error);
+  if (current) return [`Misconfigured since ${clock(current.first_seen_seconds)}, so the limits may not hold`, true];
+  if (draining) return ["Stopping", true];
+  if (shedding.length) return [`${state}, shedding in ${names(shedding)}`, true];
+  if (short.length) return [`${state}, short of room in ${names(short)}`, true];
+  if (cutOff.length) return [`${state}, without the fleet's store since ${clock(cutOff[0].fleet.lease_age_seconds)}`, true];
+  if (policy.error || tls_failed) return [`${state}, but a reload has failed`, true];
+  if (problems.length) return [`${state}, unless it is still misconfigured`, false];
+  return [queueing.length ? `${state}, queueing in ${names(queueing)}` : `${state}, within limits`, false];
 }
 
-const byId = (id) => document.getElementById(id);
+function setHeadline([text, isTrouble], rest) {
+  update(byId("facts"), [el("p", {}, el("b", { class: isTrouble ? "state bad" : "" }, text), rest)]);
+  document.title = isTrouble ? `▲ ${text} · Plimsoll` : "Plimsoll";
+}
+
 const cards = new Map();
-let latest;
 
 function newCard() {
   const card = el("details", {}, el("summary", {}), el("div", { class: "body" }));
   card.firstChild.addEventListener("click", () => (card.dataset.chosen = "yes"));
-  card.addEventListener("toggle", () => draw(latest));
-  return byId("pools").appendChild(card);
+  card.addEventListener("toggle", () => card.open && load());
+  return card;
 }
 
-function draw(status) {
-  const shadow = status.mode === "shadow";
-  const troubled = [];
-  for (const pool of status.pools) {
-    if (!cards.has(pool.name)) cards.set(pool.name, newCard());
-    const card = cards.get(pool.name), state = stateOf(pool, pool.shadow), body = card.lastChild;
-    // Beside pools that enforce, one in shadow mode is no trouble for the headline.
-    if (state.shedding && pool.shadow === shadow) troubled.push(pool.name);
-    // Pools in trouble come first, and the first of them opens unless the reader has chosen.
-    card.style.order = pool.sheds[0]?.age_seconds < 60 ? -1 : 0;
-    if (!card.dataset.chosen && (status.pools.length <= 2 || troubled[0] === pool.name)) card.open = true;
-    card.firstChild.replaceChildren(...summary(pool, state));
-    const scrolled = [...body.querySelectorAll(".scroll")].map((box) => box.scrollLeft);
-    body.replaceChildren(...(card.open ? details(pool, pool.shadow) : []));
-    body.querySelectorAll(".scroll").forEach((box, i) => (box.scrollLeft = scrolled[i] ?? 0));
-  }
+function drawPools(status) {
+  const list = byId("pools"), focused = document.activeElement, mayMove = !hasSelection(list);
+  const pools = status.pools.toSorted((a, b) => stateOf(a).rank - stateOf(b).rank), present = new Set(pools.map((pool) => pool.name));
   for (const [name, card] of cards) {
-    if (!status.pools.some((pool) => pool.name === name) && cards.delete(name)) card.remove();
+    if (!present.has(name) && cards.delete(name)) card.remove();
   }
-  const where = troubled.length > 2 ? `${troubled.length} pools` : troubled.join(" and ");
-  const health = where ? `${shadow ? "short of room" : "shedding"} in ${where}` : "within limits";
-  byId("facts").replaceChildren(el("b", {}, `${shadow ? "Shadow mode" : "Enforcing"}, ${health}`),
-    ` · policy loaded ${time(status.policy.age_seconds)} ago · ${status.version}`);
-  document.title = where ? "▲ Plimsoll" : "Plimsoll";
+  pools.forEach((pool, i) => {
+    if (!cards.has(pool.name)) cards.set(pool.name, list.appendChild(newCard()));
+    const card = cards.get(pool.name), { shedding, would_shed } = pool.activity;
+    if (mayMove && list.children[i] !== card) list.insertBefore(card, list.children[i]);
+    // The pool that is worst off opens by itself, unless the reader has chosen.
+    if (!card.dataset.chosen && (pools.length <= 2 || (i === 0 && (shedding || would_shed)))) card.open = true;
+    update(card.firstChild, summary(pool));
+    update(card.lastChild, pool.history ? details(pool, status) : []);
+  });
+  if (focused !== document.activeElement) focused.focus({ preventScroll: true });
 }
 
-// A screen reader announces the notices whenever they are replaced.
-function announce(nodes) {
-  if (nodes.map((node) => node.textContent).join("") !== byId("notices").textContent) byId("notices").replaceChildren(...nodes);
-}
+let answeredAt = Date.now(), loads = 0;
 
-async function refresh() {
-  if (byId("pause").checked || (document.hidden && latest)) return;
-  try {
-    latest = await (await fetch("status.json", { signal: AbortSignal.timeout(5000) })).json();
-  } catch {
-    document.body.className = "stale";
-    announce([notice("bad", "The server is not answering.", "What is below is out of date.")]);
+async function load() {
+  const open = [...cards].filter(([, card]) => card.open).map(([name]) => name), number = ++loads;
+  const status = await fetch(`status.json?open=${open}`, { signal: AbortSignal.timeout(8000) }).then((r) => r.json()).catch(() => null);
+  if (number !== loads) return; // a later one is on its way
+  document.body.className = status ? "" : "stale";
+  if (!status) {
+    setHeadline([`Not answering since ${new Date(answeredAt).toLocaleTimeString()}`, true]);
+    update(byId("notices"), [notice("bad", "Plimsoll is not answering.", "What is below is out of date.")]);
     return;
   }
-  document.body.className = "";
-  announce(notices(latest));
-  draw(latest);
+  answeredAt = Date.now();
+  setHeadline(headline(status), ` · policy loaded ${time(status.policy.age_seconds)} ago · ${status.version}`);
+  update(byId("notices"), notices(status));
+  drawPools(status);
 }
 
+// A hidden tab goes on, so that its title shows trouble. The browser slows its timers.
 for (;;) {
-  await refresh().catch(reportError);
+  if (!byId("pause").checked) await load().catch(reportError);
   await new Promise((resolve) => setTimeout(resolve, 1000));
 }
