@@ -1,5 +1,5 @@
-// Demo overloads a small service through Envoy, without Plimsoll and then with
-// it. With -stay it leaves the shipped configuration running instead.
+// Command demo puts a small service through a retry storm and a flood, without Plimsoll and
+// with it. With -stay it leaves the shipped configuration running instead.
 package main
 
 import (
@@ -26,4 +26,11 @@ func main() {
 		fmt.Fprintln(os.Stderr, "demo:", err)
 		os.Exit(1)
 	}
+}
+
+func compare(ctx context.Context) error {
+	if err := retryStorm(ctx); err != nil {
+		return err
+	}
+	return flood(ctx)
 }

@@ -50,7 +50,7 @@ func (c *explainCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	p.Note(req, []byte(":path"), []byte(path))
+	p.CopyHeader(req, []byte(":path"), []byte(path))
 	for _, line := range c.Header {
 		name, value, _ := strings.Cut(line, ":")
 		switch name, value = strings.ToLower(strings.TrimSpace(name)), strings.TrimSpace(value); name {
@@ -59,12 +59,12 @@ func (c *explainCommand) Run() error {
 		case "transfer-encoding":
 			req.HasBody, req.ContentLength = true, ""
 		default:
-			p.Note(req, []byte(name), []byte(value))
+			p.CopyHeader(req, []byte(name), []byte(value))
 		}
 	}
-	p.Note(req, []byte(":authority"), []byte(host))
+	p.CopyHeader(req, []byte(":authority"), []byte(host))
 	for name, value := range c.Claim {
-		req.NoteClaim(name, value)
+		req.AddClaim(name, value)
 	}
 	req.HasBody = req.HasBody || req.ContentLength != "" || req.Protocol() != policy.HTTP
 	if req.HasBody {

@@ -71,8 +71,8 @@ func (f filter) BufferIsEmpty() bool {
 func (f filter) SharesPause() bool    { return sharesPause }
 func (f filter) PauseForgotten() bool { return sharesPause && bool(f.c.responded) }
 
-func (f filter) SetNote(n exchange.Note, shadow bool) {
-	space := lend(policy.NotesNamespace)
+func (f filter) SetLogEntry(n exchange.LogEntry, shadow bool) {
+	space := lend(policy.LogNamespace)
 	for _, field := range n.Fields() {
 		C.envoy_dynamic_module_callback_http_set_dynamic_metadata_string(f.c.envoy, space, lend(field.Name), lend(field.Value))
 	}

@@ -77,8 +77,8 @@ const (
 
 // Step reads the pool, and returns its next settings. at gives those for a limit on slots.
 func (l *Limiter) Step(r *ledger.Reading, now time.Duration, at func(requests int64) ledger.Settings) ledger.Settings {
-	if r.Pressed > l.pressed {
-		l.pressed, l.pressedAt = r.Pressed, now
+	if r.Blocked > l.pressed {
+		l.pressed, l.pressedAt = r.Blocked, now
 	}
 	open := at(int64(l.most))
 	switch {

@@ -59,16 +59,16 @@ func (v *review) next(r *capacity.Reading, limit float64, now time.Duration) (_ 
 	}
 	v.lastAt, v.last = now, r.Arrivals
 	// A fault may last for any length of time, so until the first rise the reviews wait for it to pass.
-	if loss, _ := r.Lately.Loss(&v.before); !v.hasRaised && loss.Least(capacity.Sure) >= passingQueue {
+	if loss, _ := r.JustEnded.Loss(&v.before); !v.hasRaised && loss.Least(capacity.Sure) >= passingQueue {
 		v.endsAt = now + v.longerOf(reviewFor, reviewForTimes)
 	}
-	if r.Lately.Wasteful(&v.before) {
+	if r.JustEnded.Wasteful(&v.before) {
 		return 0, false
 	}
-	if r.Pressed == last.Pressed {
+	if r.Blocked == last.Blocked {
 		return 0, false // a lull says nothing of what the service can take
 	}
-	next := v.raise(&r.Lately, limit, float64(r.Arrived-last.Arrived), float64(r.Admitted-last.Admitted), since)
+	next := v.raise(&r.JustEnded, limit, float64(r.Arrived-last.Arrived), float64(r.Admitted-last.Admitted), since)
 	v.hasRaised = v.hasRaised || next > limit
 	return next, next > limit
 }

@@ -55,7 +55,7 @@ func (s *search) next(trial *capacity.Sample, limit float64, lowest bool) (_ flo
 	switch {
 	case !enough(trial) && !s.surelyRoomy(trial):
 		return 0, false
-	case trial.Buried(&s.usual):
+	case trial.MostlyLost(&s.usual):
 		// The service may be buried, or only stalled. A load that it has served before suits both.
 		s.dipping, s.rises = false, risesAfterStall
 		return min(max(s.limitAtUsual(trial, limit), limit/widestBlindFall), limit), true

@@ -1,12 +1,11 @@
 package advise
 
 import (
-	"bytes"
-	"errors"
-	"io"
-	"slices"
+	"math"
 
 	"go.yaml.in/yaml/v4"
+
+	"plimsoll/internal/yamldoc"
 )
 
 // document is a policy's text, open to changes that keep its order and comments.
@@ -14,43 +13,21 @@ type document struct{ root *yaml.Node }
 
 // newDocument takes the text of a valid policy.
 func newDocument(text string) (document, error) {
-	loader, err := yaml.NewLoader(bytes.NewReader([]byte(text)))
-	for err == nil {
-		var doc yaml.Node
-		if err = loader.Load(&doc); err == nil && len(doc.Content) > 0 && doc.Content[0].Kind == yaml.MappingNode {
-			return document{expand(doc.Content[0])}, nil
+	documents, err := yamldoc.Parse([]byte(text), math.MaxInt)
+	for _, doc := range documents {
+		if root := doc.Content[0]; root.Kind == yaml.MappingNode {
+			return document{deepCopy(root)}, nil
 		}
-	}
-	if errors.Is(err, io.EOF) {
-		err = nil
 	}
 	return document{&yaml.Node{Kind: yaml.MappingNode}}, err
 }
 
-// expand copies a node with its aliases and merges written out, so that a change to
-// one pool reaches no other.
-func expand(n *yaml.Node) *yaml.Node {
-	if n.Kind == yaml.AliasNode {
-		return expand(n.Alias)
-	}
+// deepCopy gives each use of an alias its own nodes, so that a change to one pool reaches no other.
+func deepCopy(n *yaml.Node) *yaml.Node {
 	out := *n
 	out.Anchor, out.Content = "", nil
 	for _, child := range n.Content {
-		out.Content = append(out.Content, expand(child))
-	}
-	if i := keyIndex(&out, "<<"); i >= 0 {
-		sources := out.Content[i+1 : i+2]
-		if sources[0].Kind == yaml.SequenceNode {
-			sources = sources[0].Content
-		}
-		out.Content = slices.Concat(out.Content[:i], out.Content[i+2:])
-		for _, source := range sources {
-			for pair := range slices.Chunk(source.Content, 2) {
-				if keyIndex(&out, pair[0].Value) < 0 {
-					out.Content = append(out.Content, pair...)
-				}
-			}
-		}
+		out.Content = append(out.Content, deepCopy(child))
 	}
 	return &out
 }

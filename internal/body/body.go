@@ -147,16 +147,16 @@ func (m *Meter) Close() {
 	}
 }
 
-// Ration bounds the decoding that Count does from now on, to about the work of writing so many zeros.
-func (m *Meter) Ration(work int64) { m.work = work }
+// LimitWork bounds the decoding that Count does from now on, to about the work of writing so many zeros.
+func (m *Meter) LimitWork(work int64) { m.work = work }
 
-// Behind reports that the ration ran out. Count must then be given what it did not take, even if that is
-// nothing, after another Ration or a Hurry.
-func (m *Meter) Behind() bool { return m.decoder != nil && m.decoder.behind }
+// HasWorkLeft reports that the ration ran out. Count must then be given what it did not take, even if that is
+// nothing, after another LimitWork or a SkipDecoding.
+func (m *Meter) HasWorkLeft() bool { return m.decoder != nil && m.decoder.behind }
 
-// Hurry gives up decoding this chunk, and is only for when it is Behind. The body or message then weighs the cap.
+// SkipDecoding gives up decoding this chunk, and is only for when it is HasWorkLeft. The body or message then weighs the cap.
 // It is too large, as is any later message in the chunk, if it would pass the cap at the ratio seen so far.
-func (m *Meter) Hurry() {
+func (m *Meter) SkipDecoding() {
 	m.decoder.end()
 	m.hurried, m.ratio, m.decoder.uncounted = true, m.decoder.ratio, !m.Shadow
 }
@@ -230,9 +230,9 @@ func (m *Meter) weighDecoded() {
 	m.largest, m.held = max(m.total, m.decoder.size), max(m.total, m.decoder.weight(m.Room))
 }
 
-// Rest frees the complete messages of a gRPC stream that has gone quiet, and
+// ReleaseIdle frees the complete messages of a gRPC stream that has gone quiet, and
 // returns what must still be held.
-func (m *Meter) Rest() int64 {
+func (m *Meter) ReleaseIdle() int64 {
 	if m.Kind == Messages && !m.ended && !m.begun {
 		m.held = min(m.held, m.size)
 	}

@@ -60,7 +60,7 @@ func checkMessages(t *testing.T, sizes []int, chunkSize func() int) {
 		require.EqualValues(t, begun, growing.Add(wire[from:to], false).Bytes)
 	}
 	require.False(t, m.Arriving())
-	require.Zero(t, m.Rest())
+	require.Zero(t, m.ReleaseIdle())
 }
 
 func TestMessagesAreWeighedWhereverChunksSplitThem(t *testing.T) {
@@ -91,7 +91,7 @@ func TestLastMessageIsHeldToTheEnd(t *testing.T) {
 	m := meter(Messages, 0, 10, 99)
 	m.Add(frames(9), false)
 	assert.EqualValues(t, 9, m.Add(nil, true).Bytes)
-	assert.EqualValues(t, 9, m.Rest())
+	assert.EqualValues(t, 9, m.ReleaseIdle())
 }
 
 func TestCapIsOnAMessageAndThePoolOnWhatIsThere(t *testing.T) {

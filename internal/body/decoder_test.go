@@ -109,8 +109,8 @@ func decoding(kind Kind, e Encoding, limit int64) *Meter {
 
 // addInTurns takes a chunk as the module does.
 func (m *Meter) addInTurns(chunk []byte, last bool, ration int64) Need {
-	for again := true; again; again = m.Behind() {
-		m.Ration(ration)
+	for again := true; again; again = m.HasWorkLeft() {
+		m.LimitWork(ration)
 		chunk = chunk[m.Count(chunk):]
 	}
 	return m.Weigh(last)
@@ -156,7 +156,7 @@ func TestCompressedAndPlainMessagesShareAStream(t *testing.T) {
 	m := decoding(Messages, Gzip, 5000)
 	assert.Equal(t, Need{Bytes: 5730, Size: 5000}, m.addInTurns(wire, false, 10))
 	assert.EqualValues(t, 700, m.addInTurns(compressedMessage(gzipped(make([]byte, 700))), false, 10).Bytes)
-	assert.Zero(t, m.Rest())
+	assert.Zero(t, m.ReleaseIdle())
 	assert.True(t, m.addInTurns(compressedMessage(gzipped(make([]byte, 5001))), false, 10).TooLarge)
 	assert.EqualValues(t, 5730, decoding(GrowingMessages, Gzip, 5000).Add(wire, false).Bytes)
 }
@@ -197,10 +197,10 @@ func TestBodyThatCannotBeCountedWeighsTheCap(t *testing.T) {
 
 	wire := compressedMessage(gzipped(make([]byte, 100_000)))
 	m := decoding(Messages, Gzip, 1<<20)
-	m.Ration(10)
+	m.LimitWork(10)
 	rest := append(wire, wire...)[m.Count(wire):]
-	require.True(t, m.Behind())
-	m.Hurry()
+	require.True(t, m.HasWorkLeft())
+	m.SkipDecoding()
 	assert.InDelta(t, 1<<20+50_000, m.Add(rest, false).Bytes, 50_000, "the cap, and an estimate for the second message")
 	assert.EqualValues(t, 100_000, m.addInTurns(wire, false, 1<<20).Bytes, "the next chunk is decoded again")
 }
@@ -213,10 +213,10 @@ func TestBodyThatIsCutShortIsJudgedByItsRatioSoFar(t *testing.T) {
 			for size, tooLarge := range map[int]bool{limit / 2: false, 2 * limit: true} {
 				for kind, prefix := range map[Kind]int{Growing: 0, Messages: prefixSize} {
 					m, wire := decoding(kind, f.Encoding, limit), compressedMessage(f.encode(plain[:size]))[prefixSize-prefix:]
-					m.Ration(2 << 20)
+					m.LimitWork(2 << 20)
 					rest := wire[m.Count(wire):]
-					require.True(t, m.Behind())
-					m.Hurry()
+					require.True(t, m.HasWorkLeft())
+					m.SkipDecoding()
 					need := m.Add(rest, true)
 					assert.Equal(t, tooLarge, need.TooLarge, "%s, %d bytes", name, size)
 					assert.GreaterOrEqual(t, need.Bytes, int64(limit))
@@ -229,11 +229,11 @@ func TestBodyThatIsCutShortIsJudgedByItsRatioSoFar(t *testing.T) {
 func TestManyTinyMessagesTakeManyTurns(t *testing.T) {
 	for encoding, message := range map[Encoding][]byte{Deflate: {3, 0}, Snappy: {0xff, 6}} {
 		m, wire := decoding(Messages, encoding, 1<<29), bytes.Repeat(compressedMessage(message), 10_000)
-		m.Ration(512 << 10)
+		m.LimitWork(512 << 10)
 		taken := m.Count(wire)
 		assert.Less(t, taken, 7*200)
-		require.True(t, m.Behind())
-		m.Hurry()
+		require.True(t, m.HasWorkLeft())
+		m.SkipDecoding()
 		need := m.Add(wire[taken:], false)
 		assert.False(t, need.TooLarge)
 		assert.Less(t, need.Bytes, int64(1<<29+1<<20), "the chunk weighs the cap only once")
@@ -244,15 +244,15 @@ func TestLaterMessagesInAChunkAreEstimatedToo(t *testing.T) {
 	const limit = 8 << 20
 	small, bomb := compressedMessage(gzipped(make([]byte, limit/2))), compressedMessage(gzipped(make([]byte, 4*limit)))
 	m, wire := decoding(Messages, Gzip, limit), slices.Concat(small, bomb)
-	m.Ration(2 << 20)
+	m.LimitWork(2 << 20)
 	wire = wire[m.Count(wire):]
-	m.Hurry()
+	m.SkipDecoding()
 	assert.True(t, m.Add(wire, false).TooLarge)
 
 	m = decoding(Messages, Gzip, limit)
-	m.Ration(2 * limit)
+	m.LimitWork(2 * limit)
 	m.Count(bytes.Repeat(bomb, 10))
-	assert.False(t, m.Behind(), "only the first bomb is decoded")
+	assert.False(t, m.HasWorkLeft(), "only the first bomb is decoded")
 	assert.True(t, m.Weigh(false).TooLarge)
 }
 
@@ -266,9 +266,9 @@ func TestShadowModeSeesAboutTheTrueSizeWhereDecodingStops(t *testing.T) {
 	}
 	m, wire := decoding(Growing, Gzip, 8*size), gzipped(plain)
 	m.Shadow = true
-	m.Ration(size / 4)
+	m.LimitWork(size / 4)
 	wire = wire[m.Count(wire):]
-	m.Hurry()
+	m.SkipDecoding()
 	assert.InEpsilon(t, size, m.Add(wire, true).Bytes, 0.3)
 }
 
@@ -293,9 +293,9 @@ func TestServiceStaysWithinAPoolThatIsNoLargerThanTheCap(t *testing.T) {
 func TestStatedSizeIsNeverExtrapolated(t *testing.T) {
 	const size = 4 << 20
 	m, wire := decoding(Growing, Zstd, 2*size), zstdSized(text(rand.New(rand.NewPCG(1, 2)), size))
-	m.Ration(5000)
+	m.LimitWork(5000)
 	wire = wire[m.Count(wire):]
-	m.Hurry()
+	m.SkipDecoding()
 	assert.False(t, m.Add(wire, true).TooLarge)
 }
 
@@ -320,7 +320,7 @@ func TestClosingLeavesNoGoroutine(t *testing.T) {
 		for range 20 {
 			starved, behind := decoding(Growing, f.Encoding, 1<<30), decoding(Growing, f.Encoding, 1<<30)
 			starved.Count(wire[:len(wire)/2])
-			behind.Ration(1)
+			behind.LimitWork(1)
 			behind.Count(wire)
 			starved.Close()
 			behind.Close()
@@ -348,9 +348,9 @@ func FuzzDecoding(f *testing.F) {
 		}
 		hurried := decoding(kind, e, limit)
 		defer hurried.Close()
-		hurried.Ration(int64(step) << 8)
-		if rest := wire[hurried.Count(wire):]; hurried.Behind() {
-			hurried.Hurry()
+		hurried.LimitWork(int64(step) << 8)
+		if rest := wire[hurried.Count(wire):]; hurried.HasWorkLeft() {
+			hurried.SkipDecoding()
 			require.GreaterOrEqual(t, hurried.Add(rest, true).Bytes, int64(limit))
 		}
 		for chunk := range slices.Chunk(wire, 1+int(step)) {

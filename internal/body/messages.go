@@ -32,7 +32,7 @@ func (m *Meter) addMessages(chunk []byte) int {
 		if m.due, rest = m.due-int64(n), rest[n:]; m.decoder != nil {
 			m.weighMessage()
 		}
-		if m.due > 0 || m.Behind() {
+		if m.due > 0 || m.HasWorkLeft() {
 			break
 		}
 		m.guessed += m.unsure()
@@ -57,7 +57,7 @@ func (m *Meter) addPrefix(chunk []byte) int {
 
 // weighMessage brings the weight of a compressed message up to date.
 func (m *Meter) weighMessage() {
-	if m.due == 0 && !m.Behind() {
+	if m.due == 0 && !m.HasWorkLeft() {
 		m.decoder.end()
 	}
 	weight := max(m.sent, m.decoder.weight(m.Room))

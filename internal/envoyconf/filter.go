@@ -25,7 +25,7 @@ func Filter(p *policy.Policy, o Options) *filterv3.ExternalProcessor {
 		MessageTimeout:    durationpb.New(MessageTimeout(p)),
 		MaxMessageTimeout: durationpb.New(longestTimeout),
 		RequestAttributes: p.Reads.Attributes.Names(),
-		MetadataOptions:   &filterv3.MetadataOptions{ReceivingNamespaces: namespaces(policy.NotesNamespace)},
+		MetadataOptions:   &filterv3.MetadataOptions{ReceivingNamespaces: namespaces(policy.LogNamespace)},
 		ForwardRules:      &filterv3.HeaderForwardingRules{AllowedHeaders: &matcherv3.ListStringMatcher{}},
 	}
 	calls := f.GetGrpcService().GetEnvoyGrpc()
@@ -36,9 +36,8 @@ func Filter(p *policy.Policy, o Options) *filterv3.ExternalProcessor {
 	if len(p.Reads.Claims) > 0 {
 		f.MetadataOptions.ForwardingNamespaces = namespaces(policy.ClaimsNamespace)
 	}
-	// The host always goes, so that a reload can bring in a rule on it.
 	allowed := f.ForwardRules.AllowedHeaders
-	for _, name := range union([]string{":authority"}, neededHeaders(p), deadlineHeaders, hintHeaders) {
+	for _, name := range p.ForwardedHeaders() {
 		allowed.Patterns = append(allowed.Patterns, &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Exact{Exact: name}})
 	}
 	return f

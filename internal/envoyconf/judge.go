@@ -10,6 +10,9 @@ import (
 	filterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 
+	"google.golang.org/protobuf/proto"
+
+	"plimsoll/internal/override"
 	"plimsoll/internal/policy"
 )
 
@@ -59,22 +62,18 @@ func (j *judge) blocked(body filterv3.ProcessingMode_BodySendMode) (cause, fix s
 		return "send_body_without_waiting_for_header_response turns mode overrides off", "remove it"
 	case mode.GetRequestBodyMode() == fullDuplex || mode.GetResponseBodyMode() == fullDuplex:
 		return "a full-duplex body mode turns mode overrides off", "remove the body mode"
-	case !j.allows(body, skip) || !j.allows(body, send):
+	case !j.allows(override.Mode(body, none, false)) || !j.allows(override.Mode(body, none, true)):
 		return "allowed_override_modes leaves out a mode that Plimsoll asks for", "remove allowed_override_modes"
 	}
 	return "", ""
 }
 
-// allows compares as Envoy does, to which DEFAULT is not the mode that it stands for.
-func (j *judge) allows(body filterv3.ProcessingMode_BodySendMode, responseHeaders filterv3.ProcessingMode_HeaderSendMode) bool {
-	trailers := send
-	if body == none {
-		trailers = skip
-	}
+// allows compares as Envoy does: it ignores the mode for request headers, and does not take DEFAULT for the mode that it stands for.
+func (j *judge) allows(asked *filterv3.ProcessingMode) bool {
 	allowed := j.f.GetAllowedOverrideModes()
 	return len(allowed) == 0 || slices.ContainsFunc(allowed, func(m *filterv3.ProcessingMode) bool {
-		return m.GetRequestBodyMode() == body && m.GetRequestTrailerMode() == trailers &&
-			m.GetResponseHeaderMode() == responseHeaders && m.GetResponseBodyMode() == none && m.GetResponseTrailerMode() == send
+		asked.RequestHeaderMode = m.GetRequestHeaderMode()
+		return proto.Equal(m, asked)
 	})
 }
 
@@ -167,13 +166,13 @@ func (j *judge) headers() {
 		}), ", ")
 	}
 	const fix = "let each through forward_rules, in lower case"
-	if names := dropped(neededHeaders(j.p)); names != "" {
+	if names := dropped(j.p.NeededHeaders()); names != "" {
 		j.add(missingHeader, "Envoy does not forward "+names, "requests get the wrong rule, priority, tenant or weight", fix)
 	}
-	if names := dropped(deadlineHeaders); names != "" {
+	if names := dropped(policy.DeadlineHeaders); names != "" {
 		j.add(costly, "Envoy does not forward "+names, "a request keeps its place in the queue past its own deadline", fix)
 	}
-	if names := dropped(hintHeaders); names != "" {
+	if names := dropped(policy.HintHeaders); names != "" {
 		j.add(costly, "Envoy does not forward "+names, "a body may be watched for no need, a gRPC-Web refusal get the wrong code, an answered request be taken for abandoned, or compression go unnoticed", fix)
 	}
 	if allowed == nil && !j.gateway {
@@ -225,9 +224,9 @@ func (j *judge) context() {
 		j.add(missingClaims, "Envoy does not forward verified claims", noClaims,
 			"add "+policy.ClaimsNamespace+" to "+j.fix("metadata_options.forwarding_namespaces.untyped", "metadata.accessibleNamespaces"))
 	}
-	if !slices.Contains(metadata.GetReceivingNamespaces().GetUntyped(), policy.NotesNamespace) {
+	if !slices.Contains(metadata.GetReceivingNamespaces().GetUntyped(), policy.LogNamespace) {
 		j.add(unlogged, "Envoy discards Plimsoll's metadata", "the access log cannot show a shed's pool and rule, or what shadow mode would shed",
-			"add "+policy.NotesNamespace+" to "+j.fix("metadata_options.receiving_namespaces.untyped", "metadata.writableNamespaces"))
+			"add "+policy.LogNamespace+" to "+j.fix("metadata_options.receiving_namespaces.untyped", "metadata.writableNamespaces"))
 	}
 }
 

@@ -7,7 +7,6 @@
 package envoyconf
 
 import (
-	"slices"
 	"time"
 
 	"plimsoll/internal/policy"
@@ -20,31 +19,6 @@ const (
 	managerFilter = "envoy.filters.network.http_connection_manager"
 	routerFilter  = "envoy.filters.http.router"
 )
-
-// deadlineHeaders only let a hopeless wait end sooner.
-var deadlineHeaders = []string{"grpc-timeout", "connect-timeout-ms", "x-envoy-expected-rq-timeout-ms"}
-
-// hintHeaders mark a client that waits before it uploads, one that reads trailers, a call
-// that has timed out, a request that Envoy has redirected itself, and a compressed body.
-var hintHeaders = []string{"expect", "grpc-status", "te", "x-envoy-original-url", "content-encoding", "grpc-encoding", "connect-content-encoding"}
-
-// neededHeaders are those without which a request is misjudged.
-func neededHeaders(p *policy.Policy) []string {
-	names := []string{":method", ":path", ":status", "content-length", "content-type", "upgrade"}
-	if p.Reads.Host {
-		names = append(names, ":authority")
-	}
-	return union(names, p.Reads.Headers)
-}
-
-func union(lists ...[]string) (all []string) {
-	for _, name := range slices.Concat(lists...) {
-		if !slices.Contains(all, name) {
-			all = append(all, name)
-		}
-	}
-	return all
-}
 
 // longestTimeout is the most that Envoy accepts.
 const longestTimeout = time.Hour

@@ -107,8 +107,6 @@ type expansion struct{ err error }
 func (e *expansion) expand(n *yaml.Node) any {
 	switch {
 	case e.err != nil:
-	case n.Kind == yaml.AliasNode:
-		return e.expand(n.Alias)
 	case n.Kind == yaml.MappingNode:
 		return e.mapping(n)
 	case n.Kind == yaml.SequenceNode:
@@ -125,23 +123,12 @@ func (e *expansion) expand(n *yaml.Node) any {
 
 func (e *expansion) mapping(n *yaml.Node) map[string]any {
 	m := map[string]any{}
-	var merged []tree
 	for i := 0; i+1 < len(n.Content); i += 2 {
 		key, value := n.Content[i], e.expand(n.Content[i+1])
 		if _, twice := m[key.Value]; twice && e.err == nil {
 			e.err = fmt.Errorf("line %d: %s is there twice; keep one", key.Line, key.Value)
-		} else if key.Value == "<<" {
-			merged = append(merged, tree{value}.items()...)
-		} else {
-			m[key.Value] = value
 		}
-	}
-	for _, defaults := range merged {
-		for key, value := range defaults.fields() {
-			if _, set := m[key]; !set {
-				m[key] = value
-			}
-		}
+		m[key.Value] = value
 	}
 	return m
 }

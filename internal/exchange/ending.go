@@ -34,9 +34,9 @@ func releasing(release policy.Release, r *policy.Request) statuses {
 func (x *Exchange) needsAnswer() bool {
 	// A body that is weighed as it comes may yet turn out to be heavy.
 	mayBeHeavy := x.pool.Heavy(x.held) || x.weighed
-	sight := x.front.Answers()
-	mayLinger := x.pool.Linger > 0 && (sight == Free || mayBeHeavy || x.reservation.Attention() != ledger.Relaxed)
-	return mayLinger || x.pool.AdaptiveMin > 0 || sight == Doubted
+	visibility := x.front.Answers()
+	mayLinger := x.pool.Linger > 0 && (visibility == Free || mayBeHeavy || x.reservation.Attention() != ledger.Relaxed)
+	return mayLinger || x.pool.AdaptiveMin > 0 || visibility == NeedsTest
 }
 
 // A Response is what matters of a response's headers.
@@ -49,12 +49,12 @@ type Response struct {
 	HasCode bool
 }
 
-// Note takes one of the headers.
-func (r *Response) Note(name, value []byte) {
+// CopyHeader takes one of the headers.
+func (r *Response) CopyHeader(name, value []byte) {
 	switch string(name) {
-	case ":status":
+	case policy.StatusHeader:
 		r.Status, _ = strconv.Atoi(string(value)) // Envoy lets only numbers by
-	case "grpc-status":
+	case policy.GRPCStatusHeader:
 		n, err := strconv.ParseUint(string(value), 10, 8)
 		r.Code, r.HasCode = code.Code(n), err == nil
 	}
@@ -90,7 +90,7 @@ func (x *Exchange) Response(r Response, now time.Duration) Step {
 		if !isAnswer {
 			return x.step()
 		}
-		x.reservation.Note(progress, now)
+		x.reservation.SetProgress(progress, now)
 	}
 	if x.timesAnswer = false; x.state == paused {
 		x.resumes = answered

@@ -50,9 +50,9 @@ type Exchange struct {
 	wants       Wants
 	// timesAnswer is true while the ledger has yet to hear whether the service answers.
 	timesAnswer bool
-	// toldSpared is true once a step has carried Spared.
-	toldSpared bool
-	upload     *upload // nil unless the body is watched
+	// loggedShadowed is true once a step has carried Shadowed.
+	loggedShadowed bool
+	upload         *upload // nil unless the body is watched
 }
 
 // request is what is kept of the headers.
@@ -99,7 +99,7 @@ func (x *Exchange) Headers(r *policy.Request, now time.Duration) Step {
 		x.gate.redirects.followed(r.ShownRedirect(), now)
 	}
 	compressed := r.Compressed()
-	r.Unwatched = compressed && x.front.Bodies() == Blind
+	r.Unwatched = compressed && x.front.Bodies() == Invisible
 	class := x.view.Policy.Classify(r)
 	x.request = request{
 		pool: class.Pool, rule: class.Rule, priority: class.Priority, plan: class.Body, path: r.ShownPath(),
@@ -110,7 +110,7 @@ func (x *Exchange) Headers(r *policy.Request, now time.Duration) Step {
 		x.state = released
 		return x.step()
 	}
-	x.weighed = x.plan.Watched() && x.front.Bodies() != Blind
+	x.weighed = x.plan.Watched() && x.front.Bodies() != Invisible
 	wish := ledger.Request{
 		Priority: x.priority, Tenant: class.Tenant, Bytes: x.plan.Weight(), Guess: x.plan.Guess(x.weighed), Oversized: x.plan.Oversized,
 		Deadline: r.Deadline, Rule: x.rule.Name, Verb: r.Method, Path: x.path, Waker: x.front,
@@ -142,7 +142,7 @@ func (x *Exchange) onAdmission(v ledger.Verdict, now time.Duration) Step {
 		x.held = x.plan.Guess(x.weighed)
 	}
 	if x.plan.Kind == body.Declared {
-		x.reservation.NoteSize(x.plan.Size)
+		x.reservation.RecordSize(x.plan.Size)
 	}
 	x.timesAnswer = x.needsAnswer()
 	x.wants = Wants{Response: x.timesAnswer || x.releaseOn != (statuses{}), Body: x.needsBody()}
@@ -228,14 +228,14 @@ func (x *Exchange) step() Step {
 	if x.upload != nil {
 		s.WakeAt = x.upload.due
 	}
-	if why := x.reservation.Shadowed(); why != nil && !x.toldSpared {
-		x.toldSpared, s.Spared = true, new(x.note(*why))
+	if why := x.reservation.Shadowed(); why != nil && !x.loggedShadowed {
+		x.loggedShadowed, s.Shadowed = true, new(x.note(*why))
 	}
 	return s
 }
 
-func (x *Exchange) note(why ledger.ShedError) Note {
-	return Note{why, x.pool.Name, x.rule.Name, x.priority}
+func (x *Exchange) note(why ledger.ShedError) LogEntry {
+	return LogEntry{why, x.pool.Name, x.rule.Name, x.priority}
 }
 
 func (x *Exchange) ledger() *ledger.Pool { return x.view.Ledger(x.pool) }

@@ -11,23 +11,23 @@ type Front interface {
 	// Wake asks for a call of Resume. It may come from any goroutine, and after End.
 	ledger.Waker
 	// Bodies says how well it sees the chunks of the request's body.
-	Bodies() Sight
+	Bodies() Visibility
 	// Answers says how well it sees the response's headers.
-	Answers() Sight
+	Answers() Visibility
 	// MayPause says whether it can keep back the chunk in hand. If not, growth that does not fit is refused at once.
 	MayPause() bool
 }
 
-// Sight is how well a Front sees something.
-type Sight uint8
+// Visibility is how well a Front sees something.
+type Visibility uint8
 
 // The degrees.
 const (
-	Blind    Sight = iota
-	Unproven       // it can ask, and does not know yet whether the proxy will send it
-	Doubted        // the same, and it would like to find out
-	Proven         // it sees what it asks for
-	Free           // the same, and seeing costs next to nothing
+	Invisible   Visibility = iota
+	Unconfirmed            // it can ask, and does not know yet whether the proxy will send it
+	NeedsTest              // the same, and it would like to find out
+	Confirmed              // it sees what it asks for
+	Free                   // the same, and seeing costs next to nothing
 )
 
 // An Action is what the front end must do with the request.
@@ -49,8 +49,8 @@ type Step struct {
 	Action  Action
 	Wants   Wants
 	Refusal *Refusal
-	// Spared is set once, when shadow mode lets by what would have been refused.
-	Spared *Note
+	// Shadowed is set once, when shadow mode lets by what would have been refused.
+	Shadowed *LogEntry
 	// WakeAt, if not 0, is when to call Resume: the end of a wait, or the next look at a slow body.
 	WakeAt time.Duration
 }

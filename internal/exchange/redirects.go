@@ -21,7 +21,7 @@ type leg struct {
 	at   time.Duration
 	// These are nil for the leg that follows.
 	pool *ledger.Pool
-	left *ledger.Leftover
+	left *ledger.AbandonedWork
 }
 
 // Envoy sends both at once, so a match is never old or far back.
@@ -33,14 +33,14 @@ const (
 // abandoned takes a request that has ended with no answer, and is still counted.
 func (r *redirects) abandoned(first leg) {
 	if _, ok := r.match(first, &r.ended, &r.next); ok {
-		first.pool.Forgive(first.left, first.at)
+		first.pool.ReleaseAbandoned(first.left, first.at)
 	}
 }
 
 // followed takes the path that a new request was redirected from.
 func (r *redirects) followed(path string, now time.Duration) {
 	if first, ok := r.match(leg{path: path, at: now}, &r.next, &r.ended); ok {
-		first.pool.Forgive(first.left, now)
+		first.pool.ReleaseAbandoned(first.left, now)
 	}
 }
 

@@ -21,18 +21,18 @@ import (
 	"plimsoll/internal/policy"
 )
 
-// A Note says, for the access log, why a request was refused or would have been.
-type Note struct {
+// A LogEntry says, for the access log, why a request was refused or would have been.
+type LogEntry struct {
 	Why        ledger.ShedError
 	Pool, Rule string
 	Priority   ledger.Priority
 }
 
-// A Field is a header, or an entry of a Note.
+// A Field is a header, or an entry of a LogEntry.
 type Field struct{ Name, Value string }
 
 // Fields leaves out policy.ShadowField, which is not text.
-func (n Note) Fields() []Field {
+func (n LogEntry) Fields() []Field {
 	return []Field{
 		{"reason", n.Why.Reason.String()}, {"resource", n.Why.Resource.String()}, {"pool", n.Pool}, {"rule", n.Rule}, {"priority", n.Priority.String()},
 	}
@@ -40,7 +40,7 @@ func (n Note) Fields() []Field {
 
 // A Refusal is all that a Reply depends on. There are few, so a front end can encode each once.
 type Refusal struct {
-	Note
+	LogEntry
 	status        int
 	code          code.Code
 	protocol      policy.Protocol
@@ -62,8 +62,8 @@ type Reply struct {
 // jitterSteps is enough to spread retries, and few enough to keep every reply ready-made.
 const jitterSteps = 32
 
-func newRefusal(n Note, p policy.Reply) *Refusal {
-	r := &Refusal{Note: n, asJSON: p.JSON}
+func newRefusal(n LogEntry, p policy.Reply) *Refusal {
+	r := &Refusal{LogEntry: n, asJSON: p.JSON}
 	switch n.Why.Reason {
 	case ledger.TooLarge:
 		r.status, r.code = http.StatusRequestEntityTooLarge, code.Code_RESOURCE_EXHAUSTED

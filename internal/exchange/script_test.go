@@ -43,15 +43,15 @@ type client struct {
 	last  Step
 }
 
-func (c *client) Wake()          { c.woken.Store(true) }
-func (c *client) Answers() Sight { return Proven }
-func (c *client) MayPause() bool { return !strings.HasPrefix(c.name, "copied") }
+func (c *client) Wake()               { c.woken.Store(true) }
+func (c *client) Answers() Visibility { return Confirmed }
+func (c *client) MayPause() bool      { return !strings.HasPrefix(c.name, "copied") }
 
-func (c *client) Bodies() Sight {
+func (c *client) Bodies() Visibility {
 	if !c.Policy().WatchBodies {
-		return Blind
+		return Invisible
 	}
-	return Proven
+	return Confirmed
 }
 
 func play(t *testing.T, policyText, lines string) {
@@ -126,7 +126,7 @@ func (s *script) tell(c *client, event string, args []string) {
 		}
 		for _, header := range args {
 			name, value, _ := strings.Cut(header, "=")
-			c.Policy().Note(r, []byte(name), []byte(value))
+			c.Policy().CopyHeader(r, []byte(name), []byte(value))
 		}
 		c.last = c.Headers(r, s.now())
 	case "chunk":
@@ -164,8 +164,8 @@ func describe(step Step) string {
 		return "detach"
 	case step.Action == Refuse:
 		return "refuse " + step.Refusal.Why.Reason.String()
-	case step.Spared != nil:
-		return "spared " + step.Spared.Why.Reason.String()
+	case step.Shadowed != nil:
+		return "spared " + step.Shadowed.Why.Reason.String()
 	case step.Wants.Body:
 		return "watch"
 	}

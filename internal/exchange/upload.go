@@ -7,9 +7,9 @@ import (
 	"plimsoll/internal/ledger"
 )
 
-// Patience is how long a body may be too slow, or a gRPC stream silent, before
+// StallTime is how long a body may be too slow, or a gRPC stream silent, before
 // that has any effect.
-const Patience = 10 * time.Second
+const StallTime = 10 * time.Second
 
 // upload follows a watched body.
 type upload struct {
@@ -31,24 +31,24 @@ func (x *Exchange) needsBody() bool {
 	case x.plan.Kind != body.Declared || x.plan.Size == 0:
 		return x.weighed
 	}
-	sight := x.front.Bodies()
+	visibility := x.front.Bodies()
 	// A small body holds only a slot, which matters once they are short. And while the front
 	// does not know whether it is shown bodies at all, any body will tell.
 	busy := x.reservation.Attention() == ledger.Busy
-	mayEvict := x.evicts() && (heavy || busy && !x.asksFirst || sight == Doubted)
+	mayEvict := x.evicts() && (heavy || busy && !x.asksFirst || visibility == NeedsTest)
 	// Some Envoys hold a watched request back until its body begins, while a client that asks
 	// first waits to be told to send it. So that one is watched only once room is getting short.
-	return sight != Blind && mayEvict && (!x.asksFirst || busy)
+	return visibility != Invisible && mayEvict && (!x.asksFirst || busy)
 }
 
 func (x *Exchange) watch(now time.Duration) {
 	x.upload = &upload{Meter: body.NewMeter(x.plan, x.reservation.Guessed())}
 	// If bodies may go unseen, this one has to be taken as delivered.
-	if x.front.Bodies() == Proven {
+	if x.front.Bodies() == Confirmed {
 		x.noteArriving(true, now)
 	}
 	if x.upload.timed = x.mayStall(); x.upload.timed {
-		x.upload.lookAgain(now + Patience)
+		x.upload.lookAgain(now + StallTime)
 	}
 }
 
@@ -63,7 +63,7 @@ func (x *Exchange) FirstChunkMayWait() bool {
 }
 
 // Count takes a piece of a chunk that is too large to give to Body at once. It takes less than
-// the whole only under a Ration. It must not be called during a Hold.
+// the whole only under a LimitWork. It must not be called during a Hold.
 func (x *Exchange) Count(piece []byte) (taken int) {
 	u := x.upload
 	if u == nil || !x.state.admitted() {
@@ -84,9 +84,9 @@ func (x *Exchange) Decoding() Decoding {
 
 // Decoding is the part of a [body.Meter] that bounds its work.
 type Decoding interface {
-	Ration(work int64)
-	Behind() bool
-	Hurry()
+	LimitWork(work int64)
+	HasWorkLeft() bool
+	SkipDecoding()
 	// MayDelay is false in shadow mode.
 	MayDelay() bool
 }
@@ -104,7 +104,7 @@ func (x *Exchange) Body(piece []byte, last bool, now time.Duration) Step {
 		x.state = refused
 		return x.refusal(ledger.ErrTooLarge)
 	}
-	x.reservation.NoteSize(u.need.Size)
+	x.reservation.RecordSize(u.need.Size)
 	// Complete messages go back first, so that no stream waits while holding them.
 	if u.need.Bytes > x.held && u.need.Keep < x.held {
 		x.resize(u.need.Keep, now)
@@ -141,9 +141,9 @@ func (x *Exchange) onGrowth(v ledger.Verdict, now time.Duration) Step {
 	wasTimed, newMessage := u.timed, u.need.Keep < u.need.Bytes
 	u.timed = x.mayStall()
 	// A wait here was not the client's doing, and a new message starts a new count.
-	if !wasTimed || !u.timed || waited || newMessage || u.progress >= x.pool.MinUploadRate*int64(Patience/time.Second) {
+	if !wasTimed || !u.timed || waited || newMessage || u.progress >= x.pool.MinUploadRate*int64(StallTime/time.Second) {
 		x.setStalled(false, now)
-		if u.lookAgain(now + Patience); u.Ended() {
+		if u.lookAgain(now + StallTime); u.Ended() {
 			u.due = 0
 		}
 	} else if u.stalled {
@@ -161,7 +161,7 @@ func (x *Exchange) noteArriving(arriving bool, now time.Duration) {
 		x.state, progress = uploading, ledger.Uploading
 	}
 	if x.timesAnswer {
-		x.reservation.Note(progress, now)
+		x.reservation.SetProgress(progress, now)
 	}
 }
 
@@ -186,13 +186,13 @@ func (x *Exchange) lookAtUpload(now time.Duration) Step {
 	if u.due == 0 || now < u.due {
 		return x.step()
 	}
-	x.resize(u.Rest(), now)
+	x.resize(u.ReleaseIdle(), now)
 	switch {
 	case !x.mayStall():
 		u.due = 0
-	case x.front.Bodies() == Proven:
+	case x.front.Bodies() == Confirmed:
 		x.setStalled(true, now)
-		u.lookAgain(now + Patience)
+		u.lookAgain(now + StallTime)
 	default: // the silence may only mean that the front is shown no bodies
 		u.lookAgain(now + time.Second)
 	}

@@ -15,8 +15,8 @@ import (
 //   - a probe, when abandoned work keeps a waiter out and no such answer comes (see probe.go);
 //   - Settings.Linger passing, while nobody lacks room.
 
-// Leftover is what an abandoned request holds.
-type Leftover struct {
+// AbandonedWork is what an abandoned request holds.
+type AbandonedWork struct {
 	entry Entry
 	left  time.Duration // when its client did
 	// telling is the least that an answer must have taken to count as evidence.
@@ -28,7 +28,7 @@ type Leftover struct {
 
 // leftovers is a pool's abandoned work.
 type leftovers struct {
-	all   []*Leftover // in order of delivery
+	all   []*AbandonedWork // in order of delivery
 	total Amount
 	// due is the soonest that time alone may free one, or 0 if there is none.
 	due time.Duration
@@ -41,8 +41,8 @@ type leftovers struct {
 const lull = time.Second
 
 // Abandon ends a request that has had no answer. If the service may still be working on
-// it, what it held passes to the Leftover that is returned.
-func (b *Book) Abandon(e *Entry, now time.Duration) *Leftover {
+// it, what it held passes to the AbandonedWork that is returned.
+func (b *Book) Abandon(e *Entry, now time.Duration) *AbandonedWork {
 	if b.Cancel(e, now); e.held.Requests == 0 {
 		return nil
 	}
@@ -52,7 +52,7 @@ func (b *Book) Abandon(e *Entry, now time.Duration) *Leftover {
 		b.Release(e, now)
 		return nil
 	}
-	l := &Leftover{left: now, telling: b.times.telling(e, now-e.arrived)}
+	l := &AbandonedWork{left: now, telling: b.times.telling(e, now-e.arrived)}
 	if heavy := e.held.Bytes > b.settings.Max.Bytes/b.settings.Max.Requests; heavy {
 		l.bytesUntil = now + b.times.bodyTimeLeft(e.held.Bytes, now-e.delivered, b.settings.Linger)
 	}
@@ -65,12 +65,12 @@ func (b *Book) Abandon(e *Entry, now time.Duration) *Leftover {
 	return l
 }
 
-func (b *Book) keep(l *Leftover, now time.Duration) {
+func (b *Book) keep(l *AbandonedWork, now time.Duration) {
 	o, e := &b.leftovers, &l.entry
 	if o.total.Requests == 0 && !e.probe {
 		o.evidenced, o.nextProbe = max(o.evidenced, e.delivered), now+b.soonestProbe()
 	}
-	i, _ := slices.BinarySearchFunc(o.all, e.delivered, func(x *Leftover, t time.Duration) int { return cmp.Compare(x.entry.delivered, t) })
+	i, _ := slices.BinarySearchFunc(o.all, e.delivered, func(x *AbandonedWork, t time.Duration) int { return cmp.Compare(x.entry.delivered, t) })
 	o.all = slices.Insert(o.all, i, l)
 	o.total, e.tenant.leftover = o.total.Plus(e.held), e.tenant.leftover.Plus(e.held)
 	o.dueBy(now + b.settings.Linger)
@@ -103,7 +103,7 @@ func (b *Book) takeEvidence(e *Entry, fromService bool, now time.Duration) {
 }
 
 // giveBack frees the slot, and the bytes unless they must stay longer. The caller sweeps.
-func (b *Book) giveBack(l *Leftover, now time.Duration) {
+func (b *Book) giveBack(l *AbandonedWork, now time.Duration) {
 	o, e := &b.leftovers, &l.entry
 	freed := e.held
 	if now < l.bytesUntil {
@@ -120,13 +120,13 @@ func (b *Book) giveBack(l *Leftover, now time.Duration) {
 
 func (b *Book) sweep() {
 	o := &b.leftovers
-	if o.all = slices.DeleteFunc(o.all, func(l *Leftover) bool { return l.entry.held == Amount{} }); len(o.all) == 0 {
+	if o.all = slices.DeleteFunc(o.all, func(l *AbandonedWork) bool { return l.entry.held == Amount{} }); len(o.all) == 0 {
 		o.due = 0
 	}
 }
 
-// Forgive frees a Leftover whose request turns out to have been answered. It is safe to call late.
-func (b *Book) Forgive(l *Leftover, now time.Duration) {
+// ReleaseAbandoned frees a AbandonedWork whose request turns out to have been answered. It is safe to call late.
+func (b *Book) ReleaseAbandoned(l *AbandonedWork, now time.Duration) {
 	l.bytesUntil = 0
 	b.giveBack(l, now)
 	b.sweep()

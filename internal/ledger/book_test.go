@@ -69,11 +69,11 @@ func TestEvidenceThatFreesOnlyBytesLetsAWaiterIn(t *testing.T) {
 	b := NewBook(lingering(Amount{10, 100}), &Stats{})
 	b.Abandon(enter(b, Request{Bytes: 90}, 1), 2)
 	first, second := enter(b, Request{}, 3), enter(b, Request{}, 3)
-	b.Note(first, Answered, time.Second)
+	b.SetProgress(first, Answered, time.Second)
 	waiter := enter(b, Request{Bytes: 50}, time.Second)
 	require.True(t, waiter.Waiting())
 
-	b.Note(second, Answered, 6*time.Second) // before a late tick
+	b.SetProgress(second, Answered, 6*time.Second) // before a late tick
 	require.False(t, waiter.Waiting())
 }
 

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-func (m *model) abandon(r *modelRequest, l *Leftover) {
+func (m *model) abandon(r *modelRequest, l *AbandonedWork) {
 	m.gaveUp[r.Priority] = true
 	if stays := m.Linger > 0 && r.progress == Delivered && m.counts(r); stays != (l != nil) {
 		m.failf("whether abandoned work stays should be %t", stays)

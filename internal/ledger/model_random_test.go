@@ -149,7 +149,7 @@ func (s *sequence) advance(r *modelRequest) {
 	case r.abandoned():
 		if n == 0 {
 			for range 2 { // the second comes late
-				s.do(func() { s.book.Forgive(r.leftover, s.now); s.forgive(r) })
+				s.do(func() { s.book.ReleaseAbandoned(r.leftover, s.now); s.forgive(r) })
 			}
 		}
 	case r.waiting():
@@ -173,7 +173,7 @@ func (s *sequence) advance(r *modelRequest) {
 }
 
 func (s *sequence) report(r *modelRequest, step Progress) {
-	s.do(func() { s.book.Note(r.entry, step, s.now); s.note(r, step) })
+	s.do(func() { s.book.SetProgress(r.entry, step, s.now); s.note(r, step) })
 }
 
 func (s *sequence) end(r *modelRequest, leaves bool) {

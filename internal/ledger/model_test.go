@@ -50,7 +50,7 @@ type modelRequest struct {
 	overtook                         int64
 	evicted                          Amount // what it held then
 
-	leftover                  *Leftover // its twin once it is abandoned
+	leftover                  *AbandonedWork // its twin once it is abandoned
 	left, telling, bytesUntil time.Duration
 }
 

@@ -27,8 +27,8 @@ const (
 	answering
 )
 
-// Note records a step of e.
-func (b *Book) Note(e *Entry, step Progress, now time.Duration) {
+// SetProgress records a step of e.
+func (b *Book) SetProgress(e *Entry, step Progress, now time.Duration) {
 	if e.held.Requests == 0 || e.stage == answering {
 		return
 	}

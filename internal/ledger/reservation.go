@@ -90,26 +90,26 @@ func (r *Reservation) Release(now time.Duration) {
 }
 
 // Abandon is Release for a request that has ended with no answer from the service. If its
-// room stays reserved for now, it returns the Leftover that holds it.
-func (r *Reservation) Abandon(now time.Duration) *Leftover {
+// room stays reserved for now, it returns the AbandonedWork that holds it.
+func (r *Reservation) Abandon(now time.Duration) *AbandonedWork {
 	now = r.pool.lock(now)
 	defer r.pool.unlock()
 	r.entry.asleep = false
 	return r.pool.book.Abandon(&r.entry, now)
 }
 
-// Forgive frees a Leftover whose request turns out to have been answered. It is safe to call late.
-func (p *Pool) Forgive(l *Leftover, now time.Duration) {
+// ReleaseAbandoned frees a AbandonedWork whose request turns out to have been answered. It is safe to call late.
+func (p *Pool) ReleaseAbandoned(l *AbandonedWork, now time.Duration) {
 	now = p.lock(now)
 	defer p.unlock()
-	p.book.Forgive(l, now)
+	p.book.ReleaseAbandoned(l, now)
 }
 
-// Note records a step of the request.
-func (r *Reservation) Note(step Progress, now time.Duration) {
+// SetProgress records a step of the request.
+func (r *Reservation) SetProgress(step Progress, now time.Duration) {
 	now = r.pool.lock(now)
 	defer r.pool.unlock()
-	r.pool.book.Note(&r.entry, step, now)
+	r.pool.book.SetProgress(&r.entry, step, now)
 }
 
 // SetStalled says whether the body has stopped coming. If it has, and another request
@@ -153,5 +153,5 @@ func (r *Reservation) Attention() Attention { return r.entry.attention }
 // BytesShort reports that the request's first growth may well have to wait. It must not be called during a wait.
 func (r *Reservation) BytesShort() bool { return r.entry.bytesShort }
 
-// NoteSize records the size of the body, or of one message, before any scale. It must not be called during a wait.
-func (r *Reservation) NoteSize(bytes int64) { r.entry.size = max(r.entry.size, bytes) }
+// RecordSize records the size of the body, or of one message, before any scale. It must not be called during a wait.
+func (r *Reservation) RecordSize(bytes int64) { r.entry.size = max(r.entry.size, bytes) }

@@ -87,7 +87,7 @@ func (s *storm) serve() {
 		}
 		if t.left -= stormStep; t.left <= 0 && !t.over {
 			if t.attention != Relaxed {
-				s.Note(&t.Entry, Answered, s.now)
+				s.SetProgress(&t.Entry, Answered, s.now)
 			}
 			s.Release(&t.Entry, s.now)
 			t.over = true

@@ -28,7 +28,7 @@ type Filter interface {
 	// PauseForgotten reports that this has happened since the last Stop.
 	PauseForgotten() bool
 
-	SetNote(n exchange.Note, shadow bool)
+	SetLogEntry(n exchange.LogEntry, shadow bool)
 	NewScheduler() Scheduler
 	// Resume and Reply can run the request's other hooks, Destroy included, before they return.
 	Resume()

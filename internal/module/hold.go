@@ -89,8 +89,8 @@ func (s *Stream) count(part Part) (whole bool) {
 		return true
 	}
 	for range turnsUnpaused {
-		decoding.Ration(turnOfDecoding)
-		if s.counted = r.countBody(part, s.counted); !decoding.Behind() {
+		decoding.LimitWork(turnOfDecoding)
+		if s.counted = r.countBody(part, s.counted); !decoding.HasWorkLeft() {
 			return true
 		}
 		if decoding.MayDelay() && s.MayPause() {
@@ -100,7 +100,7 @@ func (s *Stream) count(part Part) (whole bool) {
 			return false
 		}
 	}
-	decoding.Hurry()
+	decoding.SkipDecoding()
 	s.counted = r.countBody(part, s.counted)
 	return true
 }

@@ -40,7 +40,7 @@ func (e *standIn) RequestHeaders(each func(name, value []byte)) {
 func (e *standIn) ResponseHeaders(each func(name, value []byte)) { each(status, ok) }
 func (e *standIn) Subscribe(h Hooks)                             { e.hooks = h }
 func (e *standIn) PauseForgotten() bool                          { return false }
-func (e *standIn) SetNote(exchange.Note, bool)                   {}
+func (e *standIn) SetLogEntry(exchange.LogEntry, bool)           {}
 func (e *standIn) NewScheduler() Scheduler                       { return e }
 func (e *standIn) Resume()                                       { e.resumed = true }
 func (e *standIn) Reply(r *exchange.Reply)                       { e.reply = r }
@@ -129,7 +129,7 @@ func TestClaimsAreFoundInJSON(t *testing.T) {
 		p, err := policy.Parse("", fmt.Appendf(nil, "tenant: {claim: %q}", claim))
 		require.NoError(t, err)
 		var r policy.Request
-		policy.NoteClaims(p, &r, jsonValue(token))
+		policy.CopyClaims(p, &r, jsonValue(token))
 		assert.Equal(t, want, p.Classify(&r).Tenant.Name, claim)
 	}
 }

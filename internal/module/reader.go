@@ -24,8 +24,8 @@ type reader struct {
 
 var readers = sync.Pool{New: func() any {
 	r := &reader{}
-	r.onRequestHeader = func(name, value []byte) { r.stream.exchange.Policy().Note(&r.request, name, value) }
-	r.onResponseHeader = r.response.Note
+	r.onRequestHeader = func(name, value []byte) { r.stream.exchange.Policy().CopyHeader(&r.request, name, value) }
+	r.onResponseHeader = r.response.CopyHeader
 	r.onPiece = func(piece []byte) {
 		// Once part of a piece has been left, so must all that follows it.
 		if r.seen >= r.total {
@@ -58,7 +58,7 @@ func (r *reader) readRequest() *policy.Request {
 			continue
 		}
 		if value, ok := s.envoy.Attribute(a); ok {
-			r.request.NoteAttribute(a, value)
+			r.request.CopyAttribute(a, value)
 		}
 	}
 	if len(p.Reads.Claims) > 0 {
@@ -68,7 +68,7 @@ func (r *reader) readRequest() *policy.Request {
 		}
 		// For a request with no token, Envoy writes something that is not an object.
 		for _, token := range jsonValue(tokens).members() {
-			policy.NoteClaims(p, &r.request, token)
+			policy.CopyClaims(p, &r.request, token)
 		}
 	}
 	return &r.request

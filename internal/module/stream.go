@@ -148,15 +148,15 @@ func (s *Stream) noteStep(step exchange.Step, now time.Duration) {
 	if step.WakeAt != 0 {
 		s.wakeAt(step.WakeAt, now)
 	}
-	if step.Spared != nil {
-		s.envoy.SetNote(*step.Spared, true)
+	if step.Shadowed != nil {
+		s.envoy.SetLogEntry(*step.Shadowed, true)
 	}
 }
 
 func (s *Stream) refuse(r *exchange.Refusal) {
 	envoy := s.envoy
 	reply := s.config.limiter.replies.Get(*r, func(r exchange.Refusal) *exchange.Reply { return new(r.Reply()) })
-	envoy.SetNote(r.Note, false)
+	envoy.SetLogEntry(r.LogEntry, false)
 	s.replied = true
 	// The service has an admitted request until Envoy has acted on the refusal.
 	if s.exchange.Holds() {
@@ -234,7 +234,7 @@ func (s *Stream) fail(why ledger.ShedError) (status Status) {
 }
 
 // Bodies implements exchange.Front. Counting a body here leaves it in place, so watch_bodies has no say.
-func (s *Stream) Bodies() exchange.Sight { return exchange.Proven }
+func (s *Stream) Bodies() exchange.Visibility { return exchange.Confirmed }
 
 // Answers implements exchange.Front.
-func (s *Stream) Answers() exchange.Sight { return exchange.Free }
+func (s *Stream) Answers() exchange.Visibility { return exchange.Free }

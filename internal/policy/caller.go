@@ -36,9 +36,9 @@ const (
 	RouteAttribute    = "xds.route_name"
 	// ClaimsNamespace is where the jwt_authn filter leaves what it has verified.
 	ClaimsNamespace = "envoy.filters.http.jwt_authn"
-	// NotesNamespace is the metadata that says why a request was refused, and ShadowField whether it was let by all the same.
-	NotesNamespace = "plimsoll"
-	ShadowField    = "shadow"
+	// LogNamespace is the metadata that says why a request was refused, and ShadowField whether it was let by all the same.
+	LogNamespace = "plimsoll"
+	ShadowField  = "shadow"
 	// A filter tells the server which watch_bodies it was generated for, by the authority of its
 	// calls. Any other gRPC metadata would cost Envoy microseconds a request.
 	WatchingAuthority    = "watch-bodies.plimsoll"

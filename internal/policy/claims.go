@@ -13,11 +13,11 @@ type Claim[Self any] interface {
 	Text() (string, bool)
 }
 
-// NoteClaims copies what the policy reads of a verified token into req.
-func NoteClaims[C Claim[C]](p *Policy, req *Request, token C) {
+// CopyClaims copies what the policy reads of a verified token into req.
+func CopyClaims[C Claim[C]](p *Policy, req *Request, token C) {
 	for _, name := range p.Reads.Claims {
 		if value, ok := findClaim(token, name); ok {
-			req.NoteClaim(name, value)
+			req.AddClaim(name, value)
 		}
 	}
 }

@@ -25,7 +25,7 @@ func request(p *Policy, lines ...string) *Request {
 	req := &Request{Method: "GET", Path: "/"}
 	for _, line := range lines {
 		name, value, _ := strings.Cut(line, ": ")
-		p.Note(req, []byte(name), []byte(value))
+		p.CopyHeader(req, []byte(name), []byte(value))
 	}
 	return req
 }

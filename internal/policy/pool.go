@@ -146,7 +146,7 @@ func (p *Policy) addPool(r *reader, name string, f poolFile, reply replyFile) {
 	}
 	if pool.Decodes {
 		for _, name := range encodingHeaders {
-			p.readHeader(name)
+			p.readHeader(headerName(name))
 		}
 	}
 	p.Pools = append(p.Pools, pool)

@@ -100,9 +100,6 @@ func (r *reader) err() error {
 }
 
 func (r *reader) read(n *yaml.Node, out reflect.Value, path string) {
-	if n.Kind == yaml.AliasNode {
-		n = n.Alias
-	}
 	if d, ok := out.Addr().Interface().(interface{ setDefaults() }); ok {
 		d.setDefaults()
 	}
@@ -152,31 +149,30 @@ func (r *reader) readList(n *yaml.Node, out reflect.Value, path string) {
 }
 
 func (r *reader) readMapping(n *yaml.Node, out reflect.Value, path string) {
-	// The library applies merge keys. Its own check for repeated keys takes quadratic time.
-	var entries map[string]yaml.Node
-	if err := n.Load(&entries, yaml.WithUniqueKeys(false)); err != nil {
-		r.failYAML(path, err)
-		return
-	}
-	keyLines := map[string]int{}
+	entries, keyLines := map[string]*yaml.Node{}, map[string]int{}
 	for pair := range slices.Chunk(n.Content, 2) {
-		if first := keyLines[pair[0].Value]; first > 0 && !r.failed(path) {
-			r.faults = append(r.faults, fault{pair[0].Line, path, fmt.Sprintf("%q is on line %d already; keep one", pair[0].Value, first)})
+		key := pair[0]
+		if key.Kind != yaml.ScalarNode {
+			r.faults = append(r.faults, fault{key.Line, path, "a key must be a single value"})
+			return
 		}
-		keyLines[pair[0].Value] = pair[0].Line
+		if first := keyLines[key.Value]; first > 0 && !r.failed(path) {
+			r.faults = append(r.faults, fault{key.Line, path, fmt.Sprintf("%q is on line %d already; keep one", key.Value, first)})
+		}
+		entries[key.Value], keyLines[key.Value] = pair[1], key.Line
 	}
 	if out.Kind() == reflect.Map {
 		out.Set(reflect.MakeMap(out.Type()))
 	}
 	for _, key := range slices.Sorted(maps.Keys(entries)) {
 		value, at := entries[key], strings.TrimPrefix(path+"."+key, ".")
-		r.lines[at] = cmp.Or(keyLines[key], value.Line)
+		r.lines[at] = keyLines[key]
 		if out.Kind() == reflect.Map {
 			element := reflect.New(out.Type().Elem()).Elem()
-			r.read(&value, element, at)
+			r.read(value, element, at)
 			out.SetMapIndex(reflect.ValueOf(key), element)
 		} else if i := slices.Index(keysOf(out.Type()), key); i >= 0 {
-			r.read(&value, out.Field(i), at)
+			r.read(value, out.Field(i), at)
 		} else {
 			r.failf(at, "unknown key%s", knownKeys(out.Type()))
 		}

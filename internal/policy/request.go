@@ -51,8 +51,8 @@ type Reads struct {
 // Names lists them as Envoy's configuration spells them.
 func (r Reads) Names() []string {
 	names := slices.Concat(r.Headers, r.Attributes.Names())
-	if r.Host && !slices.Contains(names, ":authority") {
-		names = append(names, ":authority")
+	if r.Host && !slices.Contains(names, HostHeader) {
+		names = append(names, HostHeader)
 	}
 	if len(r.Claims) > 0 {
 		names = append(names, ClaimsNamespace)
@@ -84,42 +84,42 @@ func (p *Policy) readClaim(name text) string {
 	return claimMark + string(name)
 }
 
-// Note copies a header into req if the policy reads it. The name is in lower case.
-func (p *Policy) Note(req *Request, name, value []byte) {
+// CopyHeader copies a header into req if the policy reads it. The name is in lower case.
+func (p *Policy) CopyHeader(req *Request, name, value []byte) {
 	switch string(name) {
-	case ":method":
+	case methodHeader:
 		req.Method = usually(value, http.MethodGet, http.MethodPost)
-	case ":path":
+	case pathHeader:
 		if req.Path = string(value); len(p.queryNames) > 0 {
 			p.noteQuery(req)
 		}
-	case ":authority":
+	case HostHeader:
 		if p.Reads.Host {
 			req.Host = string(value)
 		}
-	case "content-length":
+	case contentLengthHeader:
 		req.ContentLength = string(value)
-	case "content-type":
+	case contentTypeHeader:
 		req.ContentType = usually(value, "application/grpc", "application/json")
-	case "content-encoding":
+	case contentEncodingHeader:
 		req.encoding = req.encoding.Then(value)
-	case "grpc-encoding", "connect-content-encoding":
+	case grpcEncodingHeader, connectEncodingHeader:
 		req.messageEncoding = req.messageEncoding.Then(value)
-	case "te":
+	case teHeader:
 		req.readsTrailers = true // Envoy lets no other value by
-	case "expect":
+	case expectHeader:
 		req.AsksFirst = true
-	case "upgrade":
+	case upgradeHeader:
 		req.Upgrade = true
-	case "grpc-timeout":
+	case grpcTimeoutHeader:
 		if last := len(value) - 1; last > 0 {
 			req.limitWait(value[:last], grpcUnits[value[last]])
 		}
-	case "connect-timeout-ms":
+	case connectTimeoutHeader:
 		req.limitWait(value, time.Millisecond)
-	case "x-envoy-original-url":
+	case originalURLHeader:
 		req.RedirectedFrom = string(value)
-	case "x-envoy-expected-rq-timeout-ms":
+	case envoyTimeoutHeader:
 		if string(value) != "0" { // which means none
 			req.limitWait(value, time.Millisecond)
 		}
@@ -131,9 +131,6 @@ func (p *Policy) Note(req *Request, name, value []byte) {
 		}
 	}
 }
-
-// encodingHeaders are needed by a pool that weighs what is decoded.
-var encodingHeaders = []headerName{"content-encoding", "grpc-encoding", "connect-content-encoding"}
 
 // Compressed reports a body that is, or whose messages may be.
 func (r *Request) Compressed() bool {
@@ -174,17 +171,17 @@ func (r *Request) limitWait(number []byte, unit time.Duration) {
 	}
 }
 
-// NoteAttribute copies one of Envoy's attributes into req if the policy reads it.
-func (p *Policy) NoteAttribute(req *Request, name, value []byte) {
+// CopyAttribute copies one of Envoy's attributes into req if the policy reads it.
+func (p *Policy) CopyAttribute(req *Request, name, value []byte) {
 	for i, known := range attributeNames {
 		if a := Attribute(1 << i); p.Reads.Attributes&a != 0 && string(name) == known {
-			req.NoteAttribute(a, value)
+			req.CopyAttribute(a, value)
 		}
 	}
 }
 
-// NoteAttribute takes the value that Envoy gives for one attribute.
-func (r *Request) NoteAttribute(a Attribute, value []byte) {
+// CopyAttribute takes the value that Envoy gives for one attribute.
+func (r *Request) CopyAttribute(a Attribute, value []byte) {
 	switch r.Sent |= a; a {
 	case Address:
 		// A caller on a Unix socket has no address, and is in no range.
@@ -197,8 +194,8 @@ func (r *Request) NoteAttribute(a Attribute, value []byte) {
 	}
 }
 
-// NoteClaim adds a claim of a verified JWT. Envoy may hold a token under several names.
-func (r *Request) NoteClaim(name, value string) {
+// AddClaim adds a claim of a verified JWT. Envoy may hold a token under several names.
+func (r *Request) AddClaim(name, value string) {
 	if claim := (field{claimMark + name, value}); !slices.Contains(r.headers, claim) {
 		r.headers = append(r.headers, claim)
 	}

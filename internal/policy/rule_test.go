@@ -98,9 +98,9 @@ func TestIndexAgreesWithTryingEveryRule(t *testing.T) {
 		for range 100 {
 			req := request(p, ":path: "+pick("/", "/a", "/a/b", "/a/b/c", "/ab", "/c")+pick("", "?q=1", "?r&q=12", "?q=2&q=1"), ":method: "+pick("GET", "POST", "PUT"),
 				":authority: "+pick("a.EXAMPLE:80", "b.example.", "x.b.example", "c"), pick("x-a: 1", "x-a: 2", "x-a: 13", "x: 1"), pick("x-b: 1", "x: 1"))
-			p.NoteAttribute(req, []byte(RouteAttribute), []byte(pick("r", "s", "t")))
-			p.NoteAttribute(req, []byte(AddressAttribute), []byte(pick("10.1.0.1:1", "[::ffff:10.2.0.1]:1", "192.0.2.1:1")))
-			p.NoteAttribute(req, []byte(IdentityAttribute), []byte(pick("spiffe://t/a/b", "spiffe://t/b", "spiffe://tt/a")))
+			p.CopyAttribute(req, []byte(RouteAttribute), []byte(pick("r", "s", "t")))
+			p.CopyAttribute(req, []byte(AddressAttribute), []byte(pick("10.1.0.1:1", "[::ffff:10.2.0.1]:1", "192.0.2.1:1")))
+			p.CopyAttribute(req, []byte(IdentityAttribute), []byte(pick("spiffe://t/a/b", "spiffe://t/b", "spiffe://tt/a")))
 			target, want := newTarget(req), p.noRule
 			if i := slices.IndexFunc(p.rules, func(r *Rule) bool { return r.match.matches(&target) }); i >= 0 {
 				want = p.rules[i]
@@ -200,7 +200,7 @@ func TestOnlyTheTrustedRise(t *testing.T) {
 		{}: ledger.Normal,
 	} {
 		up, down := request(p, "p: critical", AddressAttribute+": 10.4.0.9:1"), request(p, "p: low")
-		p.NoteAttribute(up, []byte(caller[0]), []byte(caller[1]))
+		p.CopyAttribute(up, []byte(caller[0]), []byte(caller[1]))
 		assert.Equal(t, want, p.Classify(up).Priority, caller)
 		assert.Equal(t, ledger.Low, p.Classify(down).Priority, "anyone may step down")
 	}

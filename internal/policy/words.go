@@ -114,7 +114,7 @@ func (h *headerName) UnmarshalText(t []byte) error {
 		return errors.New("write a header's name, such as x-priority")
 	}
 	if *h == "host" {
-		*h = ":authority" // as Envoy calls it
+		*h = HostHeader // as Envoy calls it
 	}
 	return nil
 }

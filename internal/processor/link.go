@@ -44,25 +44,25 @@ const (
 func (l *link) proven() bool { return l.missed.Load() < 0 }
 
 // Answers implements exchange.Front.
-func (s *stream) Answers() exchange.Sight {
+func (s *stream) Answers() exchange.Visibility {
 	if s.link.proven() {
-		return exchange.Proven
+		return exchange.Confirmed
 	}
-	return exchange.Doubted
+	return exchange.NeedsTest
 }
 
 // Bodies implements exchange.Front. The filter has a say, since a reload can turn watching
 // on before Envoy's routes are safe.
-func (s *stream) Bodies() exchange.Sight {
+func (s *stream) Bodies() exchange.Visibility {
 	switch l := s.link; {
 	case !s.exchange.Policy().WatchBodies || s.authority() == policy.NotWatchingAuthority:
-		return exchange.Blind
+		return exchange.Invisible
 	case l.showsBodies.Load():
-		return exchange.Proven
+		return exchange.Confirmed
 	case l.doubted.Load():
-		return exchange.Doubted
+		return exchange.NeedsTest
 	}
-	return exchange.Unproven
+	return exchange.Unconfirmed
 }
 
 // authority may say which watch_bodies this stream's filter was generated for.

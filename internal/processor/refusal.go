@@ -11,23 +11,23 @@ import (
 	"plimsoll/internal/policy"
 )
 
-func metadataOf(n exchange.Note, shadow bool) *structpb.Struct {
+func metadataOf(n exchange.LogEntry, shadow bool) *structpb.Struct {
 	fields := map[string]*structpb.Value{policy.ShadowField: structpb.NewBoolValue(shadow)}
 	for _, f := range n.Fields() {
 		fields[f.Name] = structpb.NewStringValue(f.Value)
 	}
-	return &structpb.Struct{Fields: map[string]*structpb.Value{policy.NotesNamespace: structpb.NewStructValue(&structpb.Struct{Fields: fields})}}
+	return &structpb.Struct{Fields: map[string]*structpb.Value{policy.LogNamespace: structpb.NewStructValue(&structpb.Struct{Fields: fields})}}
 }
 
 // spared is a usual reply, with a note of what shadow mode did not do.
 type spared struct {
-	exchange.Note
+	exchange.LogEntry
 	usual *reply
 }
 
 func (s spared) build() *extprocv3.ProcessingResponse {
 	r := proto.CloneOf(s.usual.message)
-	r.DynamicMetadata = metadataOf(s.Note, true)
+	r.DynamicMetadata = metadataOf(s.LogEntry, true)
 	return r
 }
 
@@ -42,7 +42,7 @@ func (r refusal) build() *extprocv3.ProcessingResponse {
 			AppendAction: corev3.HeaderValueOption_OVERWRITE_IF_EXISTS_OR_ADD,
 		})
 	}
-	return &extprocv3.ProcessingResponse{DynamicMetadata: metadataOf(r.Note, false), Response: &extprocv3.ProcessingResponse_ImmediateResponse{
+	return &extprocv3.ProcessingResponse{DynamicMetadata: metadataOf(r.LogEntry, false), Response: &extprocv3.ProcessingResponse_ImmediateResponse{
 		ImmediateResponse: &extprocv3.ImmediateResponse{
 			Status:     &typev3.HttpStatus{Code: typev3.StatusCode(reply.Status)},
 			GrpcStatus: &extprocv3.GrpcStatus{Status: uint32(reply.Code)},

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"plimsoll/internal/front"
+	"plimsoll/internal/override"
 )
 
 // reply is an encoded ProcessingResponse. It is never changed, so streams share it.
@@ -52,22 +53,8 @@ type admission struct {
 }
 
 func (a admission) build() *extprocv3.ProcessingResponse {
-	sendIf := func(wanted bool) filterv3.ProcessingMode_HeaderSendMode {
-		if wanted {
-			return filterv3.ProcessingMode_SEND
-		}
-		return filterv3.ProcessingMode_SKIP
-	}
 	r := requestHeaders.build()
-	r.ModeOverride = &filterv3.ProcessingMode{
-		RequestHeaderMode:  filterv3.ProcessingMode_SEND,
-		RequestBodyMode:    a.request,
-		RequestTrailerMode: sendIf(a.request != filterv3.ProcessingMode_NONE),
-		ResponseHeaderMode: sendIf(a.responseHeaders || a.response == fullDuplex),
-		ResponseBodyMode:   a.response,
-		// Envoy closes a stream that has nothing left to send, and that is the release.
-		ResponseTrailerMode: filterv3.ProcessingMode_SEND,
-	}
+	r.ModeOverride = override.Mode(a.request, a.response, a.responseHeaders)
 	return r
 }
 

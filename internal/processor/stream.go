@@ -139,8 +139,8 @@ func (s *stream) act(step exchange.Step, due owed, now time.Duration) state {
 	if due.admission {
 		due.pass = s.admit(step.Wants)
 	}
-	if step.Spared != nil && due.pass != nil {
-		due.pass = s.spared.get(spared{*step.Spared, due.pass})
+	if step.Shadowed != nil && due.pass != nil {
+		due.pass = s.spared.get(spared{*step.Shadowed, due.pass})
 	}
 	return s.send(due.pass)
 }

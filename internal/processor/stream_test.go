@@ -276,11 +276,11 @@ func TestSilenceIsDoubtedUntilTheConnectionShowsABody(t *testing.T) {
 	inBubble(t, hundredBytes, func(t *testing.T, b *bench) {
 		upload := b.open()
 		upload.headers(requestHeaders, false, "content-length: 95")
-		time.Sleep(2 * exchange.Patience)
+		time.Sleep(2 * exchange.StallTime)
 		small := b.open()
 		require.NotZero(t, small.headers(requestHeaders, false, "content-length: 1").GetModeOverride().GetRequestBodyMode())
 		b.open().headers(requestHeaders, false, "content-length: 50")
-		time.Sleep(exchange.Patience)
+		time.Sleep(exchange.StallTime)
 		require.Nil(t, upload.next())
 
 		small.chunk([]byte{1})
@@ -445,7 +445,7 @@ func TestLargeChunkIsWeighedWholeAndReadInPieces(t *testing.T) {
 			e := b.call()
 			half := append(binary.BigEndian.AppendUint32([]byte{0}, uint32(size/2)), make([]byte, size/2)...)
 			require.NotNil(t, e.send(newRequest(requestBody, nil, slices.Concat(half, half), true)).GetRequestBody())
-			time.Sleep(2 * exchange.Patience) // which would free them, had the end been missed
+			time.Sleep(2 * exchange.StallTime) // which would free them, had the end been missed
 			assert.EqualValues(t, size/2*2, b.status().Used.Bytes)
 			assert.LessOrEqual(t, e.largestRead, pieceSize)
 			assert.NotNil(t, e.headers(responseHeaders, false, "large: "+strings.Repeat("x", size)).GetResponseHeaders())

@@ -105,9 +105,9 @@ func (m *message) decodeHeader(list *fields, p *policy.Policy) {
 		}
 	}
 	if m.phase == requestHeaders {
-		p.Note(&m.request, name, value)
+		p.CopyHeader(&m.request, name, value)
 	} else {
-		m.response.Note(name, value)
+		m.response.CopyHeader(name, value)
 	}
 }
 
@@ -165,7 +165,7 @@ func findChunk(head []byte, size int) (c chunkPlace, ok bool) {
 func (m *message) decodeAttributes(entry fields, p *policy.Policy) {
 	for _, attributes := entry.entry(); attributes.next(); {
 		if name, value := attributes.inner().entry(); value.next() && value.number == stringValue {
-			p.NoteAttribute(&m.request, name, value.bytes)
+			p.CopyAttribute(&m.request, name, value.bytes)
 		}
 	}
 }
@@ -174,7 +174,7 @@ func (m *message) decodeAttributes(entry fields, p *policy.Policy) {
 func (m *message) decodeClaims(metadata fields, p *policy.Policy) {
 	for tokens, _ := metadata.find(policy.ClaimsNamespace); tokens.next(); {
 		_, token := tokens.inner().entry()
-		policy.NoteClaims(p, &m.request, wireValue(token))
+		policy.CopyClaims(p, &m.request, wireValue(token))
 	}
 }
 

@@ -26,13 +26,13 @@ func viaGeneratedCode(r *extprocv3.ProcessingRequest, p *policy.Policy) (m messa
 		m.phase = phase(field.Number())
 	}
 	for _, h := range r.GetResponseHeaders().GetHeaders().GetHeaders() {
-		m.response.Note([]byte(h.GetKey()), append(h.GetRawValue(), h.GetValue()...))
+		m.response.CopyHeader([]byte(h.GetKey()), append(h.GetRawValue(), h.GetValue()...))
 	}
 	m.response.Last = r.GetResponseHeaders().GetEndOfStream()
 	for _, attributes := range r.GetAttributes() {
 		for name, value := range attributes.GetFields() {
 			if text, ok := value.AsInterface().(string); ok {
-				p.NoteAttribute(&m.request, []byte(name), []byte(text))
+				p.CopyAttribute(&m.request, []byte(name), []byte(text))
 			}
 		}
 	}
@@ -40,11 +40,11 @@ func viaGeneratedCode(r *extprocv3.ProcessingRequest, p *policy.Policy) (m messa
 		claims := token.GetStructValue().GetFields()
 		switch value := cmp.Or(claims["a.b"], claims["a"].GetStructValue().GetFields()["b"]).AsInterface().(type) {
 		case string, bool, float64:
-			m.request.NoteClaim("a.b", fmt.Sprint(value))
+			m.request.AddClaim("a.b", fmt.Sprint(value))
 		}
 	}
 	for _, h := range r.GetRequestHeaders().GetHeaders().GetHeaders() {
-		p.Note(&m.request, []byte(h.GetKey()), append(h.GetRawValue(), h.GetValue()...))
+		p.CopyHeader(&m.request, []byte(h.GetKey()), append(h.GetRawValue(), h.GetValue()...))
 	}
 	m.chunk = append(r.GetRequestBody().GetBody(), r.GetResponseBody().GetBody()...)
 	m.endOfStream = r.GetRequestHeaders().GetEndOfStream() || r.GetResponseHeaders().GetEndOfStream() ||

@@ -1,4 +1,4 @@
-// Package yamldoc parses YAML within limits, so that a caller can follow its aliases freely.
+// Package yamldoc parses YAML within limits, and resolves its aliases and merge keys.
 package yamldoc
 
 import (
@@ -26,7 +26,7 @@ var (
 )
 
 // Parse returns the documents in text, which may hold maxValues between them.
-// It refuses an invisible character in a key or an unquoted value.
+// What an alias names is shared by all its uses. It refuses an invisible character in a key or an unquoted value.
 func Parse(text []byte, maxValues int) (documents []*yaml.Node, err error) {
 	if len(text) > MaxSize || max(Count(text, ",", "{", "[", ": ", "- ", "? "), Count(text, "\n"), Count(text, "\r")) > maxValues {
 		return nil, ErrTooLarge
@@ -50,6 +50,9 @@ func Parse(text []byte, maxValues int) (documents []*yaml.Node, err error) {
 			if err := blameInvisible(text, n.Line, math.MaxInt); err != nil {
 				return nil, err
 			}
+		}
+		if err := resolve(doc); err != nil {
+			return nil, err
 		}
 	}
 	return documents, nil

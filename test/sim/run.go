@@ -130,9 +130,9 @@ func (t *try) Wake() {
 	case t.entry.Err != nil:
 		t.end(shed)
 	case t.route.Upload > 0:
-		r.book.Note(&t.entry, ledger.Uploading, r.clock.now)
+		r.book.SetProgress(&t.entry, ledger.Uploading, r.clock.now)
 		r.clock.after(t.route.Upload, func() {
-			r.book.Note(&t.entry, ledger.Delivered, r.clock.now)
+			r.book.SetProgress(&t.entry, ledger.Delivered, r.clock.now)
 			t.deliver()
 		})
 	default:
@@ -150,11 +150,11 @@ func (t *try) answer(ok bool) {
 	switch r := t.run; {
 	case t.over:
 	case ok:
-		r.book.Note(&t.entry, ledger.Answered, r.clock.now)
+		r.book.SetProgress(&t.entry, ledger.Answered, r.clock.now)
 		r.clock.after(t.route.Stream, func() { r.book.Release(&t.entry, r.clock.now) })
 		t.end(served)
 	default:
-		r.book.Note(&t.entry, ledger.Failed, r.clock.now)
+		r.book.SetProgress(&t.entry, ledger.Failed, r.clock.now)
 		r.book.Release(&t.entry, r.clock.now)
 		t.end(failed)
 	}

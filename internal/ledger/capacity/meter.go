@@ -67,7 +67,7 @@ func (m *Meter) Arrive(lacksSlot bool) {
 	m.arrivals.Arrived++
 	if b.arrived++; lacksSlot {
 		b.pressed++
-		m.arrivals.Pressed++
+		m.arrivals.Blocked++
 	}
 }
 

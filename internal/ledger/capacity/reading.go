@@ -21,12 +21,12 @@ type Reading struct {
 	Stalled bool
 	// Trial is the batches since StartTrial in which the limit held requests back.
 	Trial Sample
-	// Lately is the requests that ended in the last second or so. It has their times and outcomes, but no load.
-	Lately Sample
+	// JustEnded is the requests that ended in the last second or so. It has their times and outcomes, but no load.
+	JustEnded Sample
 }
 
-// Arrivals counts requests since the start. Those that found no slot are Pressed, and may be Admitted after a wait.
-type Arrivals struct{ Arrived, Pressed, Admitted uint64 }
+// Arrivals counts requests since the start. Those that found no slot are Blocked, and may be Admitted after a wait.
+type Arrivals struct{ Arrived, Blocked, Admitted uint64 }
 
 // Read brings the Meter up to date first.
 func (m *Meter) Read(now time.Duration) Reading {
@@ -38,11 +38,11 @@ func (m *Meter) Read(now time.Duration) Reading {
 	m.preview()
 	m.fadeLately()
 	w := &m.watch
-	stalled := w.harmful && !w.queueing && w.recent.Buried(&w.usual)
+	stalled := w.harmful && !w.queueing && w.recent.MostlyLost(&w.usual)
 	return Reading{m.parked, m.arrivals, w.usual, w.knee(), w.ceiling, w.queueing, w.harmful, stalled, m.trial, m.lately}
 }
 
-// ended counts a request toward Lately, and gives the place for its outcome.
+// ended counts a request toward JustEnded, and gives the place for its outcome.
 func (m *Meter) ended(t Ticket) *kindTimes {
 	m.lately.count++
 	k := &m.lately.kinds[t.place]
@@ -52,7 +52,7 @@ func (m *Meter) ended(t Ticket) *kindTimes {
 	return k
 }
 
-// fewestLately requests stay in Lately however old they are, since in a slow service they are all the news there is.
+// fewestLately requests stay in JustEnded however old they are, since in a slow service they are all the news there is.
 const fewestLately = 6
 
 func (m *Meter) fadeLately() {

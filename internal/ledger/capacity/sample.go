@@ -117,9 +117,9 @@ const (
 	farFewer = 0.35
 )
 
-// Buried reports far fewer good answers than usual, both in all and for every common kind of request.
+// MostlyLost reports far fewer good answers than usual, both in all and for every common kind of request.
 // That is how both a stall and a deep queue look.
-func (s *Sample) Buried(usual *Sample) bool {
+func (s *Sample) MostlyLost(usual *Sample) bool {
 	var known float64
 	for place := range s.kinds {
 		if before, now := &usual.kinds[place], &s.kinds[place]; before.kind == now.kind && before.count > 0 {

@@ -113,7 +113,7 @@ func (w *watch) slowerAtHigherLoad(s *Sample) bool {
 	// Like for like must agree by itself, since a change of mix can make up the rest of a loss.
 	like, alike := s.likeForLike(&w.usual)
 	loss, _ := s.Loss(&w.usual)
-	return s.Unanswered() && s.Buried(&w.usual) || alike && loss.Least(Sure) >= math.Log(clearRise) && like.Least(Sure) > asQuick
+	return s.Unanswered() && s.MostlyLost(&w.usual) || alike && loss.Least(Sure) >= math.Log(clearRise) && like.Least(Sure) > asQuick
 }
 
 // beginSpell does nothing if there is one already.
@@ -131,7 +131,7 @@ func (w *watch) followSpell(atWork float64) (further Loss, rise float64) {
 	r := &w.recent
 	wasteful := r.Wasteful(&w.usual)
 	switch loss, alike := r.Loss(&w.slowed); {
-	case r.Buried(&w.usual):
+	case r.MostlyLost(&w.usual):
 		w.harmful = true
 	case w.turnovers > turnoversToSettle && !wasteful:
 		w.usual = *r

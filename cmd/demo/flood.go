@@ -15,7 +15,7 @@ const (
 	workers     = 16
 	serviceTime = 50 * time.Millisecond
 	bodySize    = 64 << 10
-	duration    = 8 * time.Second
+	duration    = 5 * time.Second
 	deadline    = time.Second
 )
 
@@ -31,12 +31,13 @@ func class(priority string, rate float64) rig.Class {
 	return rig.Class{Name: priority, Rate: rate, Headers: map[string]string{"X-Priority": priority}, Body: bodySize}
 }
 
-func compare(ctx context.Context) error {
+// flood shows important work being served in a lasting overload.
+func flood(ctx context.Context) error {
 	offered := 0.0
 	for _, c := range classes {
 		offered += c.Rate
 	}
-	fmt.Printf("The service can finish %.0f requests a second. For %v it is offered %.0f,\n", workers/serviceTime.Seconds(), duration, offered)
+	fmt.Printf("\n2. A flood\n\nThe service can finish %.0f requests a second. For %v it is offered %.0f,\n", workers/serviceTime.Seconds(), duration, offered)
 	fmt.Printf("each with a %d KiB body, by clients that give up after %v.\n", bodySize>>10, deadline)
 
 	fmt.Print("\nWithout Plimsoll\n\n")
