@@ -25,9 +25,9 @@ const Interval = 20 * time.Millisecond
 
 // Limiter follows one pool. It has no clock or goroutine, and is not safe for concurrent use.
 type Limiter struct {
-	least, most float64
+	minLimit, maxLimit float64
 	// target is the limit that is wanted, and level is the way there.
-	target, level float64
+	target, current float64
 	// ceiling, if not 0, caps the slots of every priority while the limit is open.
 	ceiling float64
 	search  *search // nil while the limit is open
@@ -37,31 +37,31 @@ type Limiter struct {
 	trialBegan time.Duration
 	moving     bool // the next trial begins when the level reaches the target
 
-	ended, pressed uint64 // as of the last step
-	pressedAt      time.Duration
+	ended, blocked uint64 // as of the last step
+	blockedAt      time.Duration
 }
 
 // New starts at most.
-func New(least, most int64) *Limiter {
+func New(minLimit, maxLimit int64) *Limiter {
 	l := &Limiter{moving: true}
-	l.SetRange(least, most)
+	l.SetRange(minLimit, maxLimit)
 	return l
 }
 
 // SetRange changes the bounds, and keeps what has been learnt within them.
-func (l *Limiter) SetRange(least, most int64) {
-	if l.least, l.most = float64(least), float64(most); l.search == nil {
-		l.target, l.level = l.most, l.most
+func (l *Limiter) SetRange(minLimit, maxLimit int64) {
+	if l.minLimit, l.maxLimit = float64(minLimit), float64(maxLimit); l.search == nil {
+		l.target, l.current = l.maxLimit, l.maxLimit
 	}
-	if target := l.bound(l.target); target != l.target {
+	if target := l.clamp(l.target); target != l.target {
 		l.moveTo(target)
 	}
-	l.level = l.bound(l.level)
+	l.current = l.clamp(l.current)
 }
 
-func (l *Limiter) bound(limit float64) float64 { return min(max(limit, l.least), l.most) }
+func (l *Limiter) clamp(limit float64) float64 { return min(max(limit, l.minLimit), l.maxLimit) }
 
-func (l *Limiter) moveTo(target float64) { l.target, l.moving = l.bound(target), true }
+func (l *Limiter) moveTo(target float64) { l.target, l.moving = l.clamp(target), true }
 
 const (
 	// reopenAfter is how long a limit is kept while it holds nobody back.
@@ -76,42 +76,42 @@ const (
 )
 
 // Step reads the pool, and returns its next settings. at gives those for a limit on slots.
-func (l *Limiter) Step(r *ledger.Reading, now time.Duration, at func(requests int64) ledger.Settings) ledger.Settings {
-	if r.Blocked > l.pressed {
-		l.pressed, l.pressedAt = r.Blocked, now
+func (l *Limiter) Step(r *ledger.Reading, now time.Duration, settingsFor func(requests int64) ledger.Settings) ledger.Settings {
+	if r.Blocked > l.blocked {
+		l.blocked, l.blockedAt = r.Blocked, now
 	}
-	open := at(int64(l.most))
+	open := settingsFor(int64(l.maxLimit))
 	switch {
 	case open.Shadow:
 		// The limit holds nobody back, so a search would learn nothing.
-		l.search, l.ceiling, l.target = nil, 0, l.most
+		l.search, l.ceiling, l.target = nil, 0, l.maxLimit
 	case l.search == nil:
-		l.whileOpen(r, l.most/float64(open.Ceilings[r.Commonest].Requests), now)
-	case now-l.pressedAt > reopenAfter:
+		l.whileOpen(r, l.maxLimit/float64(open.Ceilings[r.Commonest].Requests), now)
+	case now-l.blockedAt > reopenAfter:
 		l.search = nil
-		l.moveTo(l.most)
+		l.moveTo(l.maxLimit)
 	default:
 		l.whileSearching(r, now)
 	}
-	l.glide(r, now)
-	return l.settings(r.Parked, at(int64(math.Round(l.level))), &open)
+	l.approachTarget(r, now)
+	return l.settings(r.Parked, settingsFor(int64(math.Round(l.current))), &open)
 }
 
 // whileOpen starts a search when there is reason to. A priority's threshold is a share of the limit, so
-// a load calls for a limit that is larger by perLoad.
-func (l *Limiter) whileOpen(r *ledger.Reading, perLoad float64, now time.Duration) {
-	limit := cmp.Or(l.ceiling*perLoad, l.most)
+// a load calls for a limit that is larger by limitPerLoad.
+func (l *Limiter) whileOpen(r *ledger.Reading, limitPerLoad float64, now time.Duration) {
+	limit := cmp.Or(l.ceiling*limitPerLoad, l.maxLimit)
 	switch {
-	case r.Harmful || r.Queueing && l.pressedAt == now:
-		limit = min(limit, firstHeadroom*r.Knee*perLoad)
+	case r.Harmful || r.Queueing && l.blockedAt == now:
+		limit = min(limit, firstHeadroom*r.Knee*limitPerLoad)
 	case r.Ceiling != l.ceiling:
 		l.ceiling, l.moving = r.Ceiling, true
 		return
-	case l.moving || !enough(&r.Trial):
+	case l.moving || !largeEnough(&r.Trial):
 		return
 	}
-	l.search, l.ceiling, l.pressedAt = &search{usual: r.Usual}, 0, now
-	l.review = newReview(&r.Reading, perLoad, now)
+	l.search, l.ceiling, l.blockedAt = &search{usual: r.Usual}, 0, now
+	l.review = newReview(&r.Reading, limitPerLoad, now)
 	if r.Harmful && !r.Queueing {
 		l.search.rises = risesAfterStall
 	}
@@ -123,18 +123,18 @@ func (l *Limiter) whileSearching(r *ledger.Reading, now time.Duration) {
 		l.search.dipping = false
 		l.moveTo(next)
 	} else if !l.moving && now-l.trialBegan >= shortestTrial {
-		if next, decided := l.search.next(&r.Trial, l.target, l.target <= l.least); decided {
+		if next, decided := l.search.next(&r.Trial, l.target, l.target <= l.minLimit); decided {
 			l.moveTo(next)
 		}
 	}
 }
 
-// glide brings the level to the target, and then begins a trial.
-func (l *Limiter) glide(r *ledger.Reading, now time.Duration) {
-	if l.level > l.target {
-		l.level = min(l.level, max(float64(r.Used-r.Parked), l.target)+1) - notReplaced*float64(r.Ended-l.ended)
+// approachTarget brings the level to the target, and then begins a trial.
+func (l *Limiter) approachTarget(r *ledger.Reading, now time.Duration) {
+	if l.current > l.target {
+		l.current = min(l.current, max(float64(r.Used-r.Parked), l.target)+1) - notReplaced*float64(r.Ended-l.ended)
 	}
-	if l.level, l.ended = max(l.level, l.target), r.Ended; l.moving && l.level == l.target {
+	if l.current, l.ended = max(l.current, l.target), r.Ended; l.moving && l.current == l.target {
 		l.trial, l.trialBegan, l.moving = l.trial+1, now, false
 	}
 }
@@ -142,7 +142,7 @@ func (l *Limiter) glide(r *ledger.Reading, now time.Duration) {
 // settings applies the ceiling, and adds a slot for each parked request. One parked request uses up
 // a slot under every priority's threshold, so each threshold gets the whole number and not its share.
 func (l *Limiter) settings(parked int64, s ledger.Settings, open *ledger.Settings) ledger.Settings {
-	ceiling := int64(l.bound(cmp.Or(l.ceiling, l.most)))
+	ceiling := int64(l.clamp(cmp.Or(l.ceiling, l.maxLimit)))
 	adjust := func(a *ledger.Amount, most ledger.Amount) {
 		a.Requests = min(min(a.Requests, ceiling)+parked, most.Requests)
 	}

@@ -11,10 +11,10 @@ import (
 // that cannot show that it is needed. The search alone would be too slow where requests are few or
 // their times vary widely. In a lasting overload these rises are mistakes, so they stop after a while.
 type review struct {
-	// before is the usual as it stood when the search began.
-	before  capacity.Sample
-	perLoad float64
-	stalled bool
+	// usual is the usual as it stood when the search began.
+	usual        capacity.Sample
+	limitPerLoad float64
+	stalled      bool
 
 	lastAt, endsAt time.Duration
 	last           capacity.Arrivals
@@ -36,18 +36,18 @@ const (
 	smallRise, largeRise = 1.5, 2.5
 	// pastRetries is a growth in arrivals that is more than clients' retries account for.
 	pastRetries = 4
-	// fewestLately requests are enough to have shown a deep queue.
-	fewestLately = 5
+	// fewestJustEnded requests are enough to have shown a deep queue.
+	fewestJustEnded = 5
 )
 
-func newReview(r *capacity.Reading, perLoad float64, now time.Duration) review {
-	v := review{before: r.Usual, perLoad: perLoad, stalled: r.Stalled, lastAt: now, last: r.Arrivals}
+func newReview(r *capacity.Reading, limitPerLoad float64, now time.Duration) review {
+	v := review{usual: r.Usual, limitPerLoad: limitPerLoad, stalled: r.Stalled, lastAt: now, last: r.Arrivals}
 	v.endsAt = now + v.longerOf(reviewFor, reviewForTimes)
 	return v
 }
 
 func (v *review) longerOf(least time.Duration, meanTimes float64) time.Duration {
-	return max(least, time.Duration(meanTimes*float64(v.before.MeanTime())))
+	return max(least, time.Duration(meanTimes*float64(v.usual.MeanTime())))
 }
 
 // next returns a higher limit, if one is due. That may be during one of the search's dips, which in a
@@ -59,10 +59,10 @@ func (v *review) next(r *capacity.Reading, limit float64, now time.Duration) (_ 
 	}
 	v.lastAt, v.last = now, r.Arrivals
 	// A fault may last for any length of time, so until the first rise the reviews wait for it to pass.
-	if loss, _ := r.JustEnded.Loss(&v.before); !v.hasRaised && loss.Least(capacity.Sure) >= passingQueue {
+	if loss, _ := r.JustEnded.Loss(&v.usual); !v.hasRaised && loss.LowerBound(capacity.Sure) >= passingQueue {
 		v.endsAt = now + v.longerOf(reviewFor, reviewForTimes)
 	}
-	if r.JustEnded.Wasteful(&v.before) {
+	if r.JustEnded.Wasteful(&v.usual) {
 		return 0, false
 	}
 	if r.Blocked == last.Blocked {
@@ -73,26 +73,26 @@ func (v *review) next(r *capacity.Reading, limit float64, now time.Duration) (_ 
 	return next, next > limit
 }
 
-func (v *review) raise(lately *capacity.Sample, limit, arrived, admitted float64, since time.Duration) float64 {
-	loss, alike := lately.Loss(&v.before)
+func (v *review) raise(justEnded *capacity.Sample, limit, arrived, admitted float64, since time.Duration) float64 {
+	loss, alike := justEnded.Loss(&v.usual)
 	// If next to nothing is shed, the service is keeping up with its traffic.
 	if arrived-admitted <= min(math.Sqrt(arrived), fewShed*arrived) {
-		if alike && loss.Least(1) >= passingQueue {
+		if alike && loss.LowerBound(1) >= passingQueue {
 			return limit
 		}
 		return smallRise * limit
 	}
-	if !alike || lately.Count() < fewestLately || loss.Least(capacity.Sure) >= aim {
+	if !alike || justEnded.Count() < fewestJustEnded || loss.LowerBound(capacity.Sure) >= targetLoss {
 		return limit
 	}
 	// There is no sure queue, so the limit heads back to the load that was served before.
-	room := v.perLoad * capacity.RoomAbove(v.before.Load())
-	switch growth := arrived / since.Seconds() / v.before.Rate(); {
+	room := v.limitPerLoad * capacity.RoomAbove(v.usual.Load())
+	switch growth := arrived / since.Seconds() / v.usual.Rate(); {
 	case v.stalled && growth > pastRetries:
 		room *= growth // a stall is no sign that the new traffic is too much
 	case admitted >= ampleSample:
 		// The search has plenty to go by, and needs only a nudge if it is stuck under that load.
-		return min(v.perLoad*v.before.Load(), smallRise*limit)
+		return min(v.limitPerLoad*v.usual.Load(), smallRise*limit)
 	}
 	return min(room, largeRise*limit)
 }

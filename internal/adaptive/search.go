@@ -15,17 +15,17 @@ type search struct {
 	// dipped is the requests in all dips so far, and sinceDip those in the trials since the last.
 	dipped, sinceDip float64
 
-	// During a dip, before is the trial that led to it, which was at beforeLimit.
-	dipping     bool
-	before      capacity.Sample
-	beforeLimit float64
+	// During a dip, before is the trial that led to it, which was at limitBeforeDip.
+	dipping        bool
+	trialBeforeDip capacity.Sample
+	limitBeforeDip float64
 }
 
 const (
-	// aim is the loss that the search keeps to. It is the logarithm of 1.26, which is then the limit over the knee.
-	aim = 0.23
-	// slack is a loss that is too small to act on.
-	slack = 0.08
+	// targetLoss is the loss that the search keeps to. It is the logarithm of 1.26, which is then the limit over the knee.
+	targetLoss = 0.23
+	// lossTolerance is a loss that is too small to act on.
+	lossTolerance = 0.08
 	// dipDepth is the limit before a dip over the limit in it. It is more than 1.26, to get under the knee.
 	dipDepth = 1.4
 	// widestRise is the most that the limit is multiplied by at once.
@@ -47,13 +47,15 @@ const (
 	dipEvery = 6
 )
 
-// enough reports a trial that has lasted for half a turnover of the load, and is not too small.
-func enough(trial *capacity.Sample) bool { return trial.Count() >= max(shortestSample, trial.Load()/2) }
+// largeEnough reports a trial that has lasted for half a turnover of the load, and is not too small.
+func largeEnough(trial *capacity.Sample) bool {
+	return trial.Count() >= max(shortestSample, trial.Load()/2)
+}
 
 // next returns a new limit, once the trial of this one says enough. Lowest is true if the limit can go no lower.
 func (s *search) next(trial *capacity.Sample, limit float64, lowest bool) (_ float64, decided bool) {
 	switch {
-	case !enough(trial) && !s.surelyRoomy(trial):
+	case !largeEnough(trial) && !s.clearlyUnderKnee(trial):
 		return 0, false
 	case trial.MostlyLost(&s.usual):
 		// The service may be buried, or only stalled. A load that it has served before suits both.
@@ -67,10 +69,10 @@ func (s *search) next(trial *capacity.Sample, limit float64, lowest bool) (_ flo
 	return s.endDip(trial, limit, lowest), true
 }
 
-// surelyRoomy lets a slow service with even times rise on a few requests.
-func (s *search) surelyRoomy(trial *capacity.Sample) bool {
+// clearlyUnderKnee lets a slow service with even times rise on a few requests.
+func (s *search) clearlyUnderKnee(trial *capacity.Sample) bool {
 	loss, alike := trial.Loss(&s.usual)
-	return !s.dipping && alike && 3*trial.Count() >= shortestSample && loss.Most(capacity.Sure) < aim-slack
+	return !s.dipping && alike && 3*trial.Count() >= shortestSample && loss.UpperBound(capacity.Sure) < targetLoss-lossTolerance
 }
 
 // limitAtUsual is the limit that would bring the load to where the usual was measured.
@@ -80,16 +82,16 @@ func (s *search) limitAtUsual(trial *capacity.Sample, limit float64) float64 {
 
 func (s *search) judge(trial *capacity.Sample, limit float64) (_ float64, decided bool) {
 	loss, alike := trial.Loss(&s.usual)
-	if !alike || trial.MixHasChanged(&s.usual) || loss.Most(capacity.Sure) < -aim {
+	if !alike || trial.MixHasChanged(&s.usual) || loss.UpperBound(capacity.Sure) < -targetLoss {
 		// The service has changed, and this trial is the best that is known of it.
 		if s.usual.Count() > 0 {
 			s.rises = 0
 		}
 		s.usual, loss = *trial, capacity.Loss{}
 	}
-	if s.inDoubt(trial, loss) {
+	if s.usualInDoubt(trial, loss) {
 		s.sinceDip = 0
-		return min(s.dip(trial, limit), math.Exp(aim)*s.limitAtUsual(trial, limit)), true
+		return min(s.dip(trial, limit), math.Exp(targetLoss)*s.limitAtUsual(trial, limit)), true
 	}
 	next, decided := s.adjust(trial, loss, limit)
 	if !decided && s.sinceDip+trial.Count() >= dipEvery*min(max(s.dipped, shortestSample), longestDip) {
@@ -101,50 +103,50 @@ func (s *search) judge(trial *capacity.Sample, limit float64) (_ float64, decide
 	return next, decided
 }
 
-// inDoubt reports a loss that puts the knee no higher than the load of the usual. Either the usual
+// usualInDoubt reports a loss that puts the knee no higher than the load of the usual. Either the usual
 // had a queue in it or the service has since turned slower, and only a lower load can say which.
-func (s *search) inDoubt(trial *capacity.Sample, loss capacity.Loss) bool {
-	return loss.Least(capacity.Sure) > 0 && loss.Knee(trial.Load()) < clearOfUsual*s.usual.Load()
+func (s *search) usualInDoubt(trial *capacity.Sample, loss capacity.Loss) bool {
+	return loss.LowerBound(capacity.Sure) > 0 && loss.Knee(trial.Load()) < clearOfUsual*s.usual.Load()
 }
 
 // adjust moves the limit toward the aim, if the loss is far enough from it. A rise takes less evidence than a fall.
 func (s *search) adjust(trial *capacity.Sample, loss capacity.Loss, limit float64) (_ float64, decided bool) {
 	switch {
-	case loss.Least(capacity.Sure) > aim:
+	case loss.LowerBound(capacity.Sure) > targetLoss:
 		s.rises = 0
-		return math.Exp(aim) * loss.Knee(limit), true
-	case loss.Value > aim-slack || loss.Most(1) > aim-slack && trial.Count() < ampleSample:
+		return math.Exp(targetLoss) * loss.Knee(limit), true
+	case loss.Value > targetLoss-lossTolerance || loss.UpperBound(1) > targetLoss-lossTolerance && trial.Count() < ampleSample:
 		return 0, false
-	case loss.Value > slack || loss.Most(1) > aim:
+	case loss.Value > lossTolerance || loss.UpperBound(1) > targetLoss:
 		s.rises = 0
-		return max(limit*math.Exp(aim-max(loss.Value, 0)), limit+1), true
+		return max(limit*math.Exp(targetLoss-max(loss.Value, 0)), limit+1), true
 	}
 	// No loss says nothing of how far off the knee is, so each such trial in a row squares the step.
-	step := min(math.Exp(aim*math.Exp2(float64(s.rises))), widestRise)
+	step := min(math.Exp(targetLoss*math.Exp2(float64(s.rises))), widestRise)
 	s.rises++
 	return max(limit*step, limit+1), true
 }
 
 func (s *search) dip(trial *capacity.Sample, limit float64) float64 {
-	s.dipping, s.rises, s.before, s.beforeLimit = true, 0, *trial, limit
+	s.dipping, s.rises, s.trialBeforeDip, s.limitBeforeDip = true, 0, *trial, limit
 	return limit / dipDepth
 }
 
 // endDip takes the usual from the dip, and judges the trial before it afresh.
 func (s *search) endDip(dip *capacity.Sample, limit float64, lowest bool) float64 {
-	if loss, alike := dip.Loss(&s.usual); alike && loss.Least(capacity.Sure) < slack && loss.Most(capacity.Sure) > -slack {
+	if loss, alike := dip.Loss(&s.usual); alike && loss.LowerBound(capacity.Sure) < lossTolerance && loss.UpperBound(capacity.Sure) > -lossTolerance {
 		s.usual.Absorb(dip)
 	} else {
 		s.usual = *dip
 	}
 	s.dipping, s.dipped, s.sinceDip = false, s.dipped+dip.Count(), 0
 
-	loss, _ := s.before.Loss(&s.usual)
-	if s.inDoubt(&s.before, loss) && !lowest {
+	loss, _ := s.trialBeforeDip.Loss(&s.usual)
+	if s.usualInDoubt(&s.trialBeforeDip, loss) && !lowest {
 		return s.dip(dip, limit) // even this may have been past the knee
 	}
-	if next, decided := s.adjust(&s.before, loss, s.beforeLimit); decided {
+	if next, decided := s.adjust(&s.trialBeforeDip, loss, s.limitBeforeDip); decided {
 		return next
 	}
-	return s.beforeLimit
+	return s.limitBeforeDip
 }

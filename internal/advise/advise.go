@@ -9,15 +9,15 @@ import (
 	"plimsoll/internal/policy"
 )
 
-// thorough is long enough for traffic to have shown its busy hours.
-const thorough = 24 * time.Hour
+// fullDay is long enough for traffic to have shown its busy hours.
+const fullDay = 24 * time.Hour
 
 // Advise gives the current policy with its limits sized from what some replicas have seen, set to
 // enforce. The pools' bytes are cut to fit the memory, unless that is the zero value.
 func Advise(current *policy.Policy, replicas []Observation, memory Memory) ([]byte, error) {
 	var requests uint64
 	var span time.Duration
-	var measured, unmeasured []*sized // the pools' bytes
+	var measured, unmeasured []*advice // the pools' bytes
 	var suggestions []string
 	sizings := make([]sizing, len(current.Pools))
 	for i, pool := range current.Pools {
@@ -28,7 +28,7 @@ func Advise(current *policy.Policy, replicas []Observation, memory Memory) ([]by
 		all := total(seen)
 		n, _ := all.count()
 		requests, span = requests+n, max(span, all.Last)
-		sizings[i], suggestions = size(pool, seen, current.HeaviestFixed(pool)), append(suggestions, suggest(pool, &all)...)
+		sizings[i], suggestions = sizePool(pool, seen, current.HeaviestFixed(pool)), append(suggestions, suggest(pool, &all)...)
 		if all.Peak.Bytes > 0 {
 			measured = append(measured, &sizings[i].bytes)
 		} else {
@@ -64,7 +64,7 @@ func heading(requests uint64, span time.Duration, replicas int, suggestions []st
 	if replicas > 1 {
 		lines[0] = fmt.Sprintf("Sized from %d requests to %d replicas, over %v.", requests, replicas, span.Round(time.Second))
 	}
-	if span < thorough {
+	if span < fullDay {
 		lines = append(lines, "That is little to go on: it has not seen a whole day, so busier hours and larger bodies may be to come.")
 	}
 	for _, s := range suggestions {
@@ -88,11 +88,11 @@ func rewrite(current *policy.Policy, sizings []sizing) ([]byte, error) {
 	for i, pool := range current.Pools {
 		s := &sizings[i]
 		// A team that is trying its pool out keeps it in shadow mode until there is something to size it from.
-		if pool.OwnMode && pool.Shadow && s.requests.evidence != unseen {
+		if pool.OwnMode && pool.Shadow && s.requests.evidence != noTraffic {
 			doc.set("enforce", "was in shadow", "pools", pool.Name, "mode")
 		}
 		if s.maxBody.value > s.bytes.value {
-			s.maxBody = sized{s.bytes.value, "no body can be larger than bytes; " + s.maxBody.evidence}
+			s.maxBody = advice{s.bytes.value, "no body can be larger than bytes; " + s.maxBody.evidence}
 		}
 		doc.set(fmt.Sprint(s.requests.value), s.requests.evidence, "pools", pool.Name, "requests")
 		doc.set(policy.Size(s.bytes.value).String(), s.bytes.evidence, "pools", pool.Name, "bytes")

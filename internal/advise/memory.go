@@ -15,14 +15,14 @@ type Memory struct {
 
 // fit cuts limits on bytes until together they need no more than the memory. Pools that
 // saw no bodies give way first, but keep a sixteenth between them for any that may come.
-func (m Memory) fit(measured, unmeasured []*sized) {
+func (m Memory) fit(measured, unmeasured []*advice) {
 	bytes := int64(float64(m.Size) / m.PerByte)
 	m.cut(unmeasured, max(bytes-sum(measured), bytes/16))
 	m.cut(measured, bytes-sum(unmeasured))
 }
 
 // cut lowers the limits in proportion.
-func (m Memory) cut(limits []*sized, budget int64) {
+func (m Memory) cut(limits []*advice, budget int64) {
 	total, why := sum(limits), "to fit --memory"
 	if total <= budget {
 		return
@@ -31,14 +31,14 @@ func (m Memory) cut(limits []*sized, budget int64) {
 		why += fmt.Sprintf(", at %v bytes of memory for each byte", m.PerByte)
 	}
 	for _, s := range limits {
-		*s = sized{
+		*s = advice{
 			max(roundDown(int64(float64(s.value)*float64(budget)/float64(total))), 1),
 			fmt.Sprintf("cut from %v %s; %s", policy.Size(s.value), why, s.evidence),
 		}
 	}
 }
 
-func sum(limits []*sized) (total int64) {
+func sum(limits []*advice) (total int64) {
 	for _, s := range limits {
 		total += s.value
 	}

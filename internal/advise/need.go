@@ -10,14 +10,14 @@ import (
 
 const (
 	// The next run of the same traffic may peak a little higher.
-	peakRoom = 1.4
+	peakHeadroom = 1.4
 	// A slot is held a little longer than the service works on its request.
-	kneeRoom = 1.2
+	kneeHeadroom = 1.2
 )
 
 // A need is the room that one replica's traffic calls for.
 type need struct {
-	requests, bytes sized
+	requests, bytes advice
 	// waiters is how many more a burst like the peak would put in the queue, and could be served from it in time.
 	waiters int64
 }
@@ -32,32 +32,32 @@ func needOf(pool *policy.Pool, s *Seen, threshold int64) (n need) {
 	switch {
 	case s.Knee > 0:
 		served = s.Quick
-		n.requests = sized{
-			min(int64(math.Ceil(kneeRoom*s.Knee)), above(peak)),
+		n.requests = advice{
+			min(int64(math.Ceil(kneeHeadroom*s.Knee)), withHeadroom(peak)),
 			fmt.Sprintf("the knee: like requests slowed in step with the load past about %.0f at once, and %.0f a second", s.Knee, s.Throughput),
 		}
-		if above(served.Requests) > n.requests.value {
-			n.requests.value = above(served.Requests)
+		if withHeadroom(served.Requests) > n.requests.value {
+			n.requests.value = withHeadroom(served.Requests)
 			n.requests.evidence += fmt.Sprintf("; but %d at once were served at their usual speed", served.Requests)
 		}
-		if kept := min(above(peak), present); pool.AdaptiveMin > 0 && kept > n.requests.value {
-			n.requests = sized{kept, "the adaptive limit will stay under this; it has seen " + n.requests.evidence}
+		if kept := min(withHeadroom(peak), present); pool.AdaptiveMin > 0 && kept > n.requests.value {
+			n.requests = advice{kept, "the adaptive limit will stay under this; it has seen " + n.requests.evidence}
 		}
-		n.waiters = min(above(peak)-n.requests.value, int64(s.Throughput*pool.QueueWait.Seconds()))
+		n.waiters = min(withHeadroom(peak)-n.requests.value, int64(s.Throughput*pool.QueueWait.Seconds()))
 	case s.Wasted.Requests > s.Answered.Requests:
 		// A stall and an overload both look like this. So the peak neither raises the limit nor is cut off.
 		served = s.Answered
-		n.requests = sized{
-			max(above(s.Quick.Requests), served.Requests, min(peak, present)),
+		n.requests = advice{
+			max(withHeadroom(s.Quick.Requests), served.Requests, min(peak, present)),
 			fmt.Sprintf("%d at once were answered; at up to %d many were not, but the evidence is too thin to blame the load", served.Requests, peak),
 		}
-	case s.Slow.Requests > above(s.Quick.Requests):
-		served, n.requests = capacity.Use(counted), sized{
+	case s.Slow.Requests > withHeadroom(s.Quick.Requests):
+		served, n.requests = capacity.Use(counted), advice{
 			counted.Requests,
 			fmt.Sprintf("%d at once at the most; past %d they were slower, but the evidence is too thin to blame the load", peak, s.Quick.Requests),
 		}
 	default:
-		served, n.requests = capacity.Use(counted), sized{above(counted.Requests), fmt.Sprintf("%d at once at the most: this is demand, not capacity", peak)}
+		served, n.requests = capacity.Use(counted), advice{withHeadroom(counted.Requests), fmt.Sprintf("%d at once at the most: this is demand, not capacity", peak)}
 	}
 	if served.Requests > peak {
 		n.requests.evidence += fmt.Sprintf("; %d with those whose clients had left", served.Requests)
@@ -65,23 +65,25 @@ func needOf(pool *policy.Pool, s *Seen, threshold int64) (n need) {
 
 	// Fewer slots than the peak hold fewer bytes.
 	bytes := max(served.Bytes, s.Heaviest, int64(float64(s.Peak.Bytes)*min(float64(n.requests.value)/float64(max(peak, 1)), 1)))
-	n.bytes = sized{int64(math.Ceil(peakRoom * float64(bytes))), policy.Size(s.Peak.Bytes).Rounded() + " at once at the most"}
+	n.bytes = advice{int64(math.Ceil(peakHeadroom * float64(bytes))), policy.Size(s.Peak.Bytes).Rounded() + " at once at the most"}
 	if bytes < s.Peak.Bytes {
 		n.bytes.evidence += fmt.Sprintf(", of which that many requests need %s", policy.Size(bytes).Rounded())
 	}
 	if pool.TenantMax < 100 {
-		n.requests.allowFor(above(min(s.TenantPeak.Requests, served.Requests)), pool.TenantMax, threshold)
-		n.bytes.allowFor(int64(peakRoom*float64(min(s.TenantPeak.Bytes, bytes))), pool.TenantMax, threshold)
+		n.requests.fitTenant(withHeadroom(min(s.TenantPeak.Requests, served.Requests)), pool.TenantMax, threshold)
+		n.bytes.fitTenant(int64(peakHeadroom*float64(min(s.TenantPeak.Bytes, bytes))), pool.TenantMax, threshold)
 	}
 	return n
 }
 
-// allowFor makes room for what one tenant held. Its cap is a share of the whole limit, which is the room over the threshold.
-func (s *sized) allowFor(tenant int64, tenantMax int, threshold int64) {
+// fitTenant makes room for what one tenant held. Its cap is a share of the whole limit, which is the room over the threshold.
+func (s *advice) fitTenant(tenant int64, tenantMax int, threshold int64) {
 	if room := (tenant*threshold + int64(tenantMax) - 1) / int64(tenantMax); room > s.value {
-		*s = sized{room, fmt.Sprintf("%s; raised so that the busiest tenant fits in its %d%%", s.evidence, tenantMax)}
+		*s = advice{room, fmt.Sprintf("%s; raised so that the busiest tenant fits in its %d%%", s.evidence, tenantMax)}
 	}
 }
 
-// above is room for a peak.
-func above(peak int64) int64 { return max(int64(math.Round(peakRoom*float64(peak))), peak+1) }
+// withHeadroom is room for a peak.
+func withHeadroom(peak int64) int64 {
+	return max(int64(math.Round(peakHeadroom*float64(peak))), peak+1)
+}

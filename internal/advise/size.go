@@ -9,24 +9,24 @@ import (
 	"plimsoll/internal/policy"
 )
 
-// sized is a value and the evidence for it.
-type sized struct {
+// advice is a value and the evidence for it.
+type advice struct {
 	value    int64
 	evidence string
 }
 
 // sizing is the advice for one pool.
 type sizing struct {
-	requests, bytes, maxBody sized
-	queueSize                *sized // nil to leave it
-	heaviest                 int64  // of the bodies seen
+	requests, bytes, maxBody advice
+	queueSize                *advice // nil to leave it
+	heaviest                 int64   // of the bodies seen
 }
 
-const unseen = "no traffic was seen"
+const noTraffic = "no traffic was seen"
 
-// size takes what each replica has seen of the pool. Heaviest is a weight that the policy needs it to hold.
-func size(pool *policy.Pool, replicas []Seen, heaviest int64) sizing {
-	out := sizing{requests: sized{pool.Limit.Requests, unseen}, bytes: sized{pool.Limit.Bytes, unseen}, maxBody: sized{pool.MaxBody, unseen}}
+// sizePool takes what each replica has seen of the pool. Heaviest is a weight that the policy needs it to hold.
+func sizePool(pool *policy.Pool, replicas []Seen, heaviestFixed int64) sizing {
+	out := sizing{requests: advice{pool.Limit.Requests, noTraffic}, bytes: advice{pool.Limit.Bytes, noTraffic}, maxBody: advice{pool.MaxBody, noTraffic}}
 	all := total(replicas)
 	count, lowest := all.count()
 	if count == 0 {
@@ -34,12 +34,12 @@ func size(pool *policy.Pool, replicas []Seen, heaviest int64) sizing {
 	}
 
 	threshold := int64(pool.Thresholds[lowest])
-	var requests, bytes []share
+	var requests, bytes []resourceNeed
 	var waiters int64
 	for i := range replicas {
 		if s := &replicas[i]; s.Replicas > 0 {
 			n := needOf(pool, s, threshold)
-			requests, bytes = append(requests, share{n.requests, s.FullAt.Requests}), append(bytes, share{n.bytes, s.FullAt.Bytes})
+			requests, bytes = append(requests, resourceNeed{n.requests, s.FullAt.Requests}), append(bytes, resourceNeed{n.bytes, s.FullAt.Bytes})
 			waiters = max(waiters, n.waiters)
 		}
 	}
@@ -49,22 +49,22 @@ func size(pool *policy.Pool, replicas []Seen, heaviest int64) sizing {
 		out.requests.evidence += fmt.Sprintf("; %d were shed", all.Shed)
 	}
 	if waiters > int64(pool.QueueSize) {
-		out.queueSize = &sized{waiters, fmt.Sprintf("for a burst like the %d seen at once", all.Peak.Requests)}
+		out.queueSize = &advice{waiters, fmt.Sprintf("for a burst like the %d seen at once", all.Peak.Requests)}
 	}
 
 	if all.Peak.Bytes == 0 {
 		out.bytes.evidence = "no bodies were seen"
-	} else if out.bytes = scale.limit(bytes); !slices.ContainsFunc(bytes, func(s share) bool { return s.fullAt == out.bytes.value }) {
+	} else if out.bytes = scale.limit(bytes); !slices.ContainsFunc(bytes, func(s resourceNeed) bool { return s.fullAt == out.bytes.value }) {
 		out.bytes.value = roundDown(out.bytes.value)
 	}
 	out.heaviest = all.Heaviest
-	out.sizeBodies(pool, &all, heaviest)
+	out.sizeBodies(pool, &all, heaviestFixed)
 	return out
 }
 
-// A share is what one replica needs of a resource, and the limit under which it ran out, or 0.
-type share struct {
-	sized
+// A resourceNeed is what one replica needs of a resource, and the limit under which it ran out, or 0.
+type resourceNeed struct {
+	advice
 	fullAt int64
 }
 
@@ -77,44 +77,44 @@ type scaling struct {
 }
 
 // limit suits the busiest replica, or for a shared pool all of them together.
-func (c scaling) limit(shares []share) sized {
+func (c scaling) limit(needs []resourceNeed) advice {
 	var sum, fullAt int64
-	for i := range shares {
-		s := &shares[i]
+	for i := range needs {
+		s := &needs[i]
 		s.value = s.value * 100 / c.threshold
 		if sum, fullAt = sum+s.value, max(fullAt, s.fullAt); !c.shared {
-			s.sized = s.within(s.fullAt)
+			s.advice = s.cappedAt(s.fullAt)
 		}
 	}
-	limit := slices.MaxFunc(shares, func(a, b share) int { return cmp.Compare(a.value, b.value) }).sized
-	read := int64(len(shares))
+	limit := slices.MaxFunc(needs, func(a, b resourceNeed) int { return cmp.Compare(a.value, b.value) }).advice
+	read := int64(len(needs))
 	switch {
 	case !c.shared && read > 1:
 		limit.evidence += fmt.Sprintf("; on the busiest of %d replicas", read)
 	case c.shared && c.replicas > read:
-		limit = sized{sum * c.replicas / read, fmt.Sprintf("%s; for %d replicas, taken to be like the %d read", limit.evidence, c.replicas, read)}
+		limit = advice{sum * c.replicas / read, fmt.Sprintf("%s; for %d replicas, taken to be like the %d read", limit.evidence, c.replicas, read)}
 	case c.shared && read > 1:
-		limit = sized{sum, fmt.Sprintf("the sum for %d replicas; on the busiest, %s", read, limit.evidence)}
+		limit = advice{sum, fmt.Sprintf("the sum for %d replicas; on the busiest, %s", read, limit.evidence)}
 	}
 	if c.threshold < 100 {
 		limit.evidence += fmt.Sprintf("; %s, the lowest priority seen, gets %d%%", c.priority, c.threshold)
 	}
 	if c.shared {
-		return limit.within(fullAt)
+		return limit.cappedAt(fullAt)
 	}
 	return limit
 }
 
-// within keeps an overload from raising a limit. A pool that was full has shown only that its limit held.
-func (s sized) within(fullAt int64) sized {
+// cappedAt keeps an overload from raising a limit. A pool that was full has shown only that its limit held.
+func (s advice) cappedAt(fullAt int64) advice {
 	if fullAt == 0 || s.value <= fullAt {
 		return s
 	}
-	return sized{fullAt, "kept, since the pool was full, which says nothing of how much more the service can take; shadow mode would show that"}
+	return advice{fullAt, "kept, since the pool was full, which says nothing of how much more the service can take; shadow mode would show that"}
 }
 
 // sizeBodies keeps two measures apart: max_body is of bodies before any scale, and bytes is of their weights.
-func (out *sizing) sizeBodies(pool *policy.Pool, all *Seen, heaviest int64) {
+func (out *sizing) sizeBodies(pool *policy.Pool, all *Seen, heaviestFixed int64) {
 	out.maxBody.evidence = "no body's size was seen"
 	if all.Largest > 0 {
 		out.maxBody.evidence = "the largest body was " + policy.Size(all.Largest).Rounded() + " as sent"
@@ -134,8 +134,8 @@ func (out *sizing) sizeBodies(pool *policy.Pool, all *Seen, heaviest int64) {
 		out.maxBody.evidence += fmt.Sprintf(", not counting %d that were refused as too large", all.TooLarge)
 	}
 	// No body may be larger than bytes, even one that a scale makes light.
-	if least := max(heaviest, min(largest, out.maxBody.value)); out.bytes.value < least {
-		out.bytes = sized{least, "room for the largest body; " + out.bytes.evidence}
+	if least := max(heaviestFixed, min(largest, out.maxBody.value)); out.bytes.value < least {
+		out.bytes = advice{least, "room for the largest body; " + out.bytes.evidence}
 	}
 }
 

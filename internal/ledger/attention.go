@@ -27,10 +27,10 @@ const (
 	sampleGap = 25 * time.Millisecond
 )
 
-// attend runs as e is admitted, and counts it in the use.
-func (b *Book) attend(e *Entry, now time.Duration) Attention {
+// attentionFor runs as e is admitted, and counts it in the use.
+func (b *Book) attentionFor(e *Entry, now time.Duration) Attention {
 	a, s := &b.attention, &b.settings
-	unanswered := b.leftovers.total.Requests > 0 && now-b.leftovers.evidenced > b.soonestProbe()
+	unanswered := b.abandoned.total.Requests > 0 && now-b.abandoned.lastKeptUp > b.minProbeGap()
 	if e.waited || unanswered || 2*b.used.Requests > b.slotCeiling(e.Priority) || 2*b.used.Bytes > s.Ceilings[e.Priority].Bytes ||
 		s.TenantCap.Requests > 0 && 2*e.tenant.used.Requests > s.TenantCap.Requests {
 		a.busyUntil[e.Priority] = now + busyTime

@@ -29,9 +29,9 @@ type Book struct {
 	arrivals              uint64
 	draining, drainingAll bool
 	queue                 queue
-	hold                  mean // of recent requests that ended well, each cut to twice the queue's wait
-	times                 times
-	leftovers             leftovers
+	meanHold              mean // of recent requests that ended well, each cut to twice the queue's wait
+	times                 responseTimes
+	abandoned             abandonedSet
 	attention             attention
 	// finishing has, for each priority, the one growing body that may pass its threshold.
 	finishing [NumPriorities]*Entry
@@ -54,9 +54,9 @@ func (b *Book) Configure(s Settings, now time.Duration) {
 	b.settings, b.now = s, now
 	b.observer.Configured(&b.settings, now)
 	if s.Limit != was.Limit || s.TenantCap != was.TenantCap || s.Shadow != was.Shadow {
-		b.rate(&b.anonymous)
+		b.refreshTenant(&b.anonymous)
 		for _, t := range b.tenants {
-			b.rate(t)
+			b.refreshTenant(t)
 		}
 	}
 	if s.Shadow && !was.Shadow || s.Max.Bytes < was.Max.Bytes {
@@ -70,7 +70,7 @@ func (b *Book) Configure(s Settings, now time.Duration) {
 		}
 	}
 	if s.Linger != was.Linger {
-		b.expireLeftovers(now)
+		b.expireAbandoned(now)
 	}
 	b.dispatch(now)
 }
@@ -85,7 +85,7 @@ func (b *Book) Admit(e *Entry, now time.Duration) {
 	e.arrival, e.arrived, e.tenant = b.arrivals, now, b.tenantFor(e.Tenant)
 	w := waiter{entry: e, need: Amount{1, b.clamp(e.Bytes)}}
 	if w.need.Bytes > 0 {
-		w.lane = slotAndBytes
+		w.kind = slotAndBytes
 	}
 	b.observer.Arrived(e.Priority, !e.tenant.slotsCapped && b.lacksSlot(&w))
 	b.ask(w, now)
@@ -113,12 +113,12 @@ func (b *Book) Resize(e *Entry, bytes int64, now time.Duration) {
 		return
 	}
 	// A request that holds no bytes brings new work, such as a stream's next message.
-	wish := waiter{entry: e, need: more, lane: firstBytes}
+	w := waiter{entry: e, need: more, kind: firstBytes}
 	if e.held.Bytes > 0 {
-		wish.lane = topUp
+		w.kind = topUp
 	}
 	b.unstall(e)
-	b.ask(wish, now)
+	b.ask(w, now)
 }
 
 func (b *Book) endGrowth(e *Entry) {
@@ -143,8 +143,8 @@ func (b *Book) Expire(e *Entry, now time.Duration) {
 	}
 	b.now = now
 	_, reason := b.Patience(e, now)
-	if reason == Timeout && e.waiter.lane != topUp {
-		b.strain(&b.queue.levels[e.Priority], now)
+	if reason == Timeout && e.waiter.kind != topUp {
+		b.checkStanding(&b.queue.levels[e.Priority], now)
 	}
 	b.shed(e.waiter, reason)
 	b.dispatch(now)
@@ -157,7 +157,7 @@ func (b *Book) Cancel(e *Entry, now time.Duration) {
 	}
 	if e.held.Requests == 0 {
 		b.observer.Cancelled(e)
-		b.noteWaiter(e, true, now)
+		b.recordWaiterEnd(e, true, now)
 	}
 	b.now = now
 	b.decide(e.waiter, context.Canceled)
@@ -180,10 +180,10 @@ func (b *Book) Release(e *Entry, now time.Duration) {
 func (b *Book) finish(e *Entry, now time.Duration) {
 	b.observer.Finished(e, now)
 	if e.outcome == capacity.Good {
-		b.hold.add(min(now-e.since, 2*b.settings.QueueWait))
+		b.meanHold.add(min(now-e.since, 2*b.settings.QueueWait))
 	}
 	if e.waited {
-		b.noteWaiter(e, e.outcome == capacity.Abandoned, now)
+		b.recordWaiterEnd(e, e.outcome == capacity.Abandoned, now)
 	}
 	b.unstall(e)
 	b.endGuess(e)
@@ -191,7 +191,7 @@ func (b *Book) finish(e *Entry, now time.Duration) {
 }
 
 // Utilization is the percentage in use of the fuller resource.
-func (b *Book) Utilization() float64 { return 100 * b.shown().shareOf(b.settings.Limit) }
+func (b *Book) Utilization() float64 { return 100 * b.reportedUse().shareOf(b.settings.Limit) }
 
 func (b *Book) clamp(bytes int64) int64 {
 	if b.settings.Shadow {
@@ -201,25 +201,25 @@ func (b *Book) clamp(bytes int64) int64 {
 }
 
 // ask takes the wish by value so that one met at once costs no allocation.
-func (b *Book) ask(wish waiter, now time.Duration) {
-	wish.since = now
+func (b *Book) ask(asked waiter, now time.Duration) {
+	asked.since = now
 	if b.settings.Shadow {
-		b.grantInShadow(&wish, now)
+		b.grantInShadow(&asked, now)
 		return
 	}
-	if b.queue.empty() && !b.lacksSlot(&wish) && !b.lacksBytes(&wish) {
-		b.grant(&wish, now)
+	if b.queue.empty() && !b.lacksSlot(&asked) && !b.lacksBytes(&asked) {
+		b.grant(&asked, now)
 		return
 	}
-	w := new(wish)
+	w := new(asked)
 	// There is no use in admitting it with less than its usual time left.
 	if e := w.entry; e.Deadline != 0 && !e.hadBytes {
 		w.deadline = max(e.arrived+e.Deadline-b.times.typical(e), 1)
 	}
 	b.arrivals++
 	w.arrival, w.entry.waiter = b.arrivals, w
-	if b.now = now; w.lane != topUp {
-		b.onJoin(&b.queue.levels[w.entry.Priority], now)
+	if b.now = now; w.kind != topUp {
+		b.beforeEnqueue(&b.queue.levels[w.entry.Priority], now)
 	}
 	b.queue.add(w)
 	b.observer.Demanded(w.entry.Priority, w.need)
@@ -229,9 +229,9 @@ func (b *Book) ask(wish waiter, now time.Duration) {
 	switch b.observer.Lacked(b.lacking(w)); {
 	case b.drains(w):
 		b.shed(w, Draining)
-	case w.lane != topUp && b.queue.length > b.settings.QueueSize:
-		last := b.queue.last()
-		b.strain(&b.queue.levels[last.entry.Priority], now)
+	case w.kind != topUp && b.queue.length > b.settings.QueueSize:
+		last := b.queue.nextToShed()
+		b.checkStanding(&b.queue.levels[last.entry.Priority], now)
 		b.shed(last, QueueFull)
 	default:
 		return
@@ -241,7 +241,7 @@ func (b *Book) ask(wish waiter, now time.Duration) {
 
 func (b *Book) grant(w *waiter, now time.Duration) {
 	e := w.entry
-	if w.lane == topUp && b.pastThreshold(w) && b.finishing[e.Priority] == nil {
+	if w.kind == topUp && b.pastThreshold(w) && b.finishing[e.Priority] == nil {
 		b.finishing[e.Priority] = e
 	}
 	b.charge(e, w.need)
@@ -250,9 +250,9 @@ func (b *Book) grant(w *waiter, now time.Duration) {
 		b.overtaken += e.overtook
 	}
 	if w.need.Requests > 0 {
-		b.guess(e)
+		b.reserveGuess(e)
 		e.since, e.delivered, e.waited = now, now, now > w.since
-		e.attention, e.bytesShort = b.attend(e, now), e.MayGrowTo > 0 && b.bytesShort(e)
+		e.attention, e.bytesShort = b.attentionFor(e, now), e.MayGrowTo > 0 && b.bytesShort(e)
 		b.observer.Admitted(e, now-w.since, now)
 	}
 }
@@ -260,19 +260,19 @@ func (b *Book) grant(w *waiter, now time.Duration) {
 // charge changes what a live request holds, which is also its demand.
 func (b *Book) charge(e *Entry, change Amount) {
 	b.observer.Demanded(e.Priority, change)
-	b.use(e, change)
+	b.changeUse(e, change)
 }
 
-// use is the one place where the use changes.
-func (b *Book) use(e *Entry, change Amount) {
+// changeUse is the one place where the use changes.
+func (b *Book) changeUse(e *Entry, change Amount) {
 	if e.held.Bytes > 0 {
 		b.holders--
 	}
 	e.held = e.held.Plus(change)
 	b.account.charge(change, e.Shadowed != nil)
 	e.tenant.charge(change, e.Shadowed != nil)
-	b.observer.Used(b.shown(), b.used, e.tenant.used.Minus(e.tenant.leftover))
-	b.rate(e.tenant)
+	b.observer.Used(b.reportedUse(), b.used, e.tenant.used.Minus(e.tenant.abandoned))
+	b.refreshTenant(e.tenant)
 	if freed := e.overtook - e.held.Bytes; freed > 0 {
 		e.overtook, b.overtaken = e.held.Bytes, b.overtaken-freed
 	}
@@ -284,9 +284,9 @@ func (b *Book) use(e *Entry, change Amount) {
 
 func (b *Book) decide(w *waiter, outcome error) {
 	b.queue.remove(w)
-	b.leftovers.lacked = b.now
+	b.abandoned.lastWait = b.now
 	b.observer.Demanded(w.entry.Priority, Amount{}.Minus(w.need))
-	if l := &b.queue.levels[w.entry.Priority]; w.lane != topUp && l.all.Len() == 0 {
+	if l := &b.queue.levels[w.entry.Priority]; w.kind != topUp && l.all.Len() == 0 {
 		l.emptied = b.now
 	}
 	w.entry.waiter, w.entry.Err = nil, outcome

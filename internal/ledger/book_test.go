@@ -100,7 +100,7 @@ func TestAbandonedWorkStaysForASecondAfterADrainEndsAWait(t *testing.T) {
 	enter(b, Request{Bytes: 1}, 3)
 	b.Drain(false, 5*time.Second)
 	b.Tick(5500 * time.Millisecond)
-	require.Equal(t, Amount{1, 0}, b.leftovers.total)
+	require.Equal(t, Amount{1, 0}, b.abandoned.total)
 }
 
 func TestTurnToShadowModeJudgesWaitersByTheNewCap(t *testing.T) {

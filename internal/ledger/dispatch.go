@@ -50,7 +50,7 @@ func (b *Book) next() (best, short *waiter) {
 			case w == nil || short != nil:
 			case b.lacksBytes(w):
 				if short = w; w == first {
-					l.starved = w
+					l.pinnedHead = w
 				}
 			case !b.lacksSlot(w):
 				best, _ = l.inOrder(best, w)
@@ -69,7 +69,7 @@ func (b *Book) next() (best, short *waiter) {
 // deadlocked reports that nobody who holds bytes can finish without more, and that
 // no higher limit is coming to help.
 func (b *Book) deadlocked(short *waiter) bool {
-	return short != nil && short.lane == topUp && len(b.queue.topUps) == b.holders && b.used.Bytes+short.need.Bytes > b.settings.Max.Bytes
+	return short != nil && short.kind == topUp && len(b.queue.topUps) == b.holders && b.used.Bytes+short.need.Bytes > b.settings.Max.Bytes
 }
 
 func (b *Book) slotCeiling(p Priority) int64 {
@@ -81,11 +81,11 @@ func (b *Book) lacksSlot(w *waiter) bool {
 }
 
 func (b *Book) lacksBytes(w *waiter) bool {
-	barred := w.entry.tenant.bytesCapped
-	if w.lane == topUp {
-		barred = !b.mayGrow(w)
+	capped := w.entry.tenant.bytesCapped
+	if w.kind == topUp {
+		capped = !b.mayGrow(w)
 	}
-	return w.need.Bytes > 0 && (barred || !b.bytesFit(w, b.counted(b.settings.Shadow).Bytes))
+	return w.need.Bytes > 0 && (capped || !b.bytesFit(w, b.counted(b.settings.Shadow).Bytes))
 }
 
 // pastThreshold judges a top-up as its whole body would be judged: by what the others hold.
@@ -104,7 +104,7 @@ func (b *Book) mayGrow(w *waiter) bool {
 
 func (b *Book) bytesFit(w *waiter, used int64) bool {
 	s := &b.settings
-	return used+w.need.Bytes <= s.Limit.Bytes && (w.lane == topUp || used < s.Ceilings[w.entry.Priority].Bytes)
+	return used+w.need.Bytes <= s.Limit.Bytes && (w.kind == topUp || used < s.Ceilings[w.entry.Priority].Bytes)
 }
 
 // lacking names the resource to blame for a refusal.
@@ -124,7 +124,7 @@ func (b *Book) shortfall() (first Priority, need Amount) {
 	}
 	if _, short := b.next(); short != nil {
 		first, need.Bytes = short.entry.Priority, short.need.Bytes
-		if short.lane == topUp {
+		if short.kind == topUp {
 			need.Bytes += b.used.Bytes
 		}
 	}

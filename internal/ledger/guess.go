@@ -1,9 +1,9 @@
 package ledger
 
-// guess gives a newly admitted entry its Guess, if that can crowd nobody out: it fits at
+// reserveGuess gives a newly admitted entry its Guess, if that can crowd nobody out: it fits at
 // once, and the guesses together stay within half of what the lowest priority may use.
 // An entry that gets none has to ask for its bytes as they come.
-func (b *Book) guess(e *Entry) {
+func (b *Book) reserveGuess(e *Entry) {
 	s := &b.settings
 	switch {
 	case e.Guess <= 0 || e.held.Bytes > 0:

@@ -20,15 +20,15 @@ func (m *model) abandon(r *modelRequest, l *AbandonedWork) {
 		m.noProbeBefore = m.now + min(100*time.Millisecond, m.Linger)
 	}
 	// These two come from running averages, so they are read from the Book and checked for range.
-	r.leftover, r.left, r.telling, r.bytesUntil = l, m.now, l.telling, l.bytesUntil
+	r.work, r.abandonedAt, r.minAnswerTime, r.bytesUntil = l, m.now, l.minAnswerTime, l.bytesUntil
 	r.leftTurn = m.turn()
 	stayed := m.now - r.arrived
 	quickest, known := m.quickest[r.Rule]
 	if !known {
 		quickest = stayed
 	}
-	if r.telling < min(quickest, stayed)/2 || r.telling > stayed/2 {
-		m.failf("evidence must take %v, for a client that stayed %v", r.telling, stayed)
+	if r.minAnswerTime < min(quickest, stayed)/2 || r.minAnswerTime > stayed/2 {
+		m.failf("evidence must take %v, for a client that stayed %v", r.minAnswerTime, stayed)
 	}
 	large := r.held.Bytes > m.Max.Bytes/m.Max.Requests
 	if stay := r.bytesUntil - m.now; large != (stay > 0) || stay > m.Linger || large && len(m.quickest) == 0 && stay != m.Linger {
@@ -47,7 +47,7 @@ func (m *model) oldestAbandoned() []*modelRequest {
 	return all
 }
 
-// giveBack frees the slot, and the bytes unless they are a large body's and must stay.
+// freeAbandoned frees the slot, and the bytes unless they are a large body's and must stay.
 func (m *model) giveBack(r *modelRequest, way string) {
 	if r.held.Requests = 0; m.now >= r.bytesUntil {
 		r.held.Bytes = 0
@@ -57,7 +57,7 @@ func (m *model) giveBack(r *modelRequest, way string) {
 	m.reached[way]++
 }
 
-func (m *model) note(r *modelRequest, step Progress) {
+func (m *model) setProgress(r *modelRequest, step Progress) {
 	if r.progress == Answered || r.progress == Failed || r.progress == Declined {
 		return
 	}
@@ -75,9 +75,9 @@ func (m *model) note(r *modelRequest, step Progress) {
 	for _, old := range m.where((*modelRequest).abandoned) {
 		switch {
 		case old.delivered >= r.delivered:
-		case took >= old.telling:
+		case took >= old.minAnswerTime:
 			m.giveBack(old, "evidence")
-		case step == Answered && m.now >= old.left+m.Linger:
+		case step == Answered && m.now >= old.abandonedAt+m.Linger:
 			m.giveBack(old, "any answer after linger")
 		}
 	}
@@ -86,9 +86,9 @@ func (m *model) note(r *modelRequest, step Progress) {
 	}
 }
 
-func (m *model) forgive(r *modelRequest) {
+func (m *model) releaseAbandoned(r *modelRequest) {
 	r.bytesUntil = 0
-	m.giveBack(r, "forgiveness")
+	m.giveBack(r, "released by the caller")
 	m.settle()
 }
 
@@ -97,12 +97,12 @@ func (m *model) expiry(r *modelRequest) time.Duration {
 	if r.held.Requests == 0 {
 		return r.bytesUntil
 	}
-	return max(r.left+m.Linger, m.lastWait+min(time.Second, m.Linger))
+	return max(r.abandonedAt+m.Linger, m.lastWait+min(time.Second, m.Linger))
 }
 
 func (m *model) expireAbandoned() {
 	for _, r := range m.where((*modelRequest).abandoned) {
-		if r.bytesUntil = min(r.bytesUntil, r.left+m.Linger); m.now >= m.expiry(r) {
+		if r.bytesUntil = min(r.bytesUntil, r.abandonedAt+m.Linger); m.now >= m.expiry(r) {
 			m.giveBack(r, "linger")
 		}
 	}

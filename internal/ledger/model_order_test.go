@@ -79,11 +79,11 @@ func (m *model) queue() []*modelRequest {
 	return queue
 }
 
-// forgetHeads drops a starved head that no longer waits, or whose tenant has reached its cap.
+// forgetHeads drops a pinned head that no longer waits, or whose tenant has reached its cap.
 func (m *model) forgetHeads() {
-	for p, r := range m.starved {
+	for p, r := range m.pinnedHead {
 		if r != nil && (!r.queued() || m.capped(r).any()) {
-			m.starved[p] = nil
+			m.pinnedHead[p] = nil
 		}
 	}
 }
@@ -94,7 +94,7 @@ func (m *model) order() []*modelRequest {
 	order := slices.DeleteFunc(m.queue(), capped)
 	m.forgetHeads()
 	rank := func(r *modelRequest) float64 {
-		if m.starved[r.Priority] == r {
+		if m.pinnedHead[r.Priority] == r {
 			return -1
 		}
 		return m.usedBy(r.Tenant).shareOf(m.Limit) / r.Tenant.Weight
@@ -125,7 +125,7 @@ func (m *model) next() (next, short *modelRequest) {
 				next = cmp.Or(next, r)
 			} else if lacks.bytes {
 				if short = r; !bodyAhead && !firstBytesAhead {
-					m.starved[p] = r
+					m.pinnedHead[p] = r
 				}
 			}
 			bodyAhead, firstBytesAhead = bodyAhead || body, firstBytesAhead || firstBytes
@@ -202,7 +202,7 @@ func (m *model) bookDecided() *modelRequest {
 func (m *model) shedOverloaded() {
 	for r := m.bookDecided(); r != nil && isShed(r.entry.Err, Overloaded); r = m.bookDecided() {
 		m.forgetHeads()
-		stale := slices.DeleteFunc(m.queue(), func(w *modelRequest) bool { return w.Priority != r.Priority || w == m.starved[w.Priority] })
+		stale := slices.DeleteFunc(m.queue(), func(w *modelRequest) bool { return w.Priority != r.Priority || w == m.pinnedHead[w.Priority] })
 		switch {
 		case len(stale) == 0 || stale[0] != r || r.asked == m.now:
 			m.failf("a standing queue shed %+v, which is not its oldest or keeps the whole wait", r)

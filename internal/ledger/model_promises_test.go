@@ -11,8 +11,8 @@ import (
 func (m *model) compare() {
 	for _, r := range m.requests {
 		e := r.entry
-		if r.leftover != nil {
-			e = &r.leftover.entry
+		if r.work != nil {
+			e = &r.work.entry
 		}
 		sameSpared := e.Shadowed == r.spared || e.Shadowed != nil && r.spared != nil && *e.Shadowed == *r.spared
 		if e.held != r.held || e.Waiting() != r.waiting() || e.Err != r.err || e.evicting != r.evicted || !sameSpared { //nolint:errorlint // the very same value
@@ -74,7 +74,7 @@ func (m *model) checkDue() {
 			m.failf("the next tick is at %v, and abandoned work expires at %v", due, m.expiry(r))
 		}
 	}
-	if probe := m.book.leftovers.nextProbe; slices.ContainsFunc(m.requests, m.keptOut) && (due > probe || probe > m.now+m.Linger) {
+	if probe := m.book.abandoned.nextProbe; slices.ContainsFunc(m.requests, m.keptOut) && (due > probe || probe > m.now+m.Linger) {
 		m.failf("the next tick is at %v and the next probe at %v, with a linger of %v", due, probe, m.Linger)
 	}
 }
@@ -83,10 +83,10 @@ func (m *model) checkDue() {
 func requireNoLeak(t *testing.T, b *Book, stats *Stats) {
 	t.Helper()
 	for name, value := range map[string]any{
-		"account": b.account, "anonymous account": b.anonymous.account, "anonymous leftover": b.anonymous.leftover,
+		"account": b.account, "anonymous account": b.anonymous.account, "anonymous abandoned": b.anonymous.abandoned,
 		"anonymous waiters": b.anonymous.waiting, "tenants": len(b.tenants), "queue": b.queue.length, "top-ups": len(b.queue.topUps),
 		"stalled": b.stalled.Len(), "evicting": b.evicting, "overtaken": b.overtaken, "guessed": b.guessed,
-		"holders": b.holders, "finishing": b.finishing, "leftovers": len(b.leftovers.all), "abandoned": b.leftovers.total,
+		"holders": b.holders, "finishing": b.finishing, "abandoned work": len(b.abandoned.all), "abandoned": b.abandoned.total,
 		"due": b.Due(), "demand": stats.demand.asked, "gauge": stats.used,
 	} {
 		require.Zero(t, value, name)

@@ -19,7 +19,7 @@ func TestBookAgreesWithNaiveModel(t *testing.T) {
 	}
 	events := []string{
 		"guess", "growth past a threshold", "overtaking", "eviction", "fifo queue standing", "waiter let in by shadow mode",
-		"evidence", "any answer after linger", "linger", "forgiveness", "large body outstays its slot",
+		"evidence", "any answer after linger", "linger", "released by the caller", "large body outstays its slot",
 		"probe that frees a slot", "probe that frees bytes",
 	}
 	for _, reason := range []Reason{QueueFull, Timeout, Overloaded, Deadline, TooLarge, Deadlock, NoRoom, Draining} {
@@ -90,7 +90,7 @@ func (s *sequence) run(t *testing.T) {
 	for range 400 {
 		s.step()
 	}
-	for _, r := range s.where(func(r *modelRequest) bool { return r.leftover == nil }) {
+	for _, r := range s.where(func(r *modelRequest) bool { return r.work == nil }) {
 		s.end(r, false)
 	}
 	s.pass(s.Linger+time.Second, true)
@@ -149,7 +149,7 @@ func (s *sequence) advance(r *modelRequest) {
 	case r.abandoned():
 		if n == 0 {
 			for range 2 { // the second comes late
-				s.do(func() { s.book.ReleaseAbandoned(r.leftover, s.now); s.forgive(r) })
+				s.do(func() { s.book.ReleaseAbandoned(r.work, s.now); s.releaseAbandoned(r) })
 			}
 		}
 	case r.waiting():
@@ -173,7 +173,7 @@ func (s *sequence) advance(r *modelRequest) {
 }
 
 func (s *sequence) report(r *modelRequest, step Progress) {
-	s.do(func() { s.book.SetProgress(r.entry, step, s.now); s.note(r, step) })
+	s.do(func() { s.book.SetProgress(r.entry, step, s.now); s.setProgress(r, step) })
 }
 
 func (s *sequence) end(r *modelRequest, leaves bool) {
@@ -208,7 +208,7 @@ func (s *sequence) pass(d time.Duration, punctual bool) {
 			s.do(func() { s.book.Expire(first.entry, s.now); s.expire(first) })
 			continue
 		}
-		probeDue := s.now >= s.book.leftovers.nextProbe
+		probeDue := s.now >= s.book.abandoned.nextProbe
 		s.do(func() { s.book.Tick(s.now); s.tick(probeDue) })
 		if due := s.book.Due(); due != 0 && due <= s.now {
 			s.failf("after a tick, the next is due at %v", due)

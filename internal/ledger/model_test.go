@@ -21,7 +21,7 @@ type model struct {
 	turns    int
 
 	draining, drainingAll bool
-	starved               [NumPriorities]*modelRequest // heads that lack bytes
+	pinnedHead            [NumPriorities]*modelRequest // heads that lack bytes
 	finishing             [NumPriorities]*modelRequest // may pass their thresholds
 	lastWait              time.Duration
 	noProbeBefore         time.Duration
@@ -50,15 +50,15 @@ type modelRequest struct {
 	overtook                         int64
 	evicted                          Amount // what it held then
 
-	leftover                  *AbandonedWork // its twin once it is abandoned
-	left, telling, bytesUntil time.Duration
+	work                                   *AbandonedWork // its twin once it is abandoned
+	abandonedAt, minAnswerTime, bytesUntil time.Duration
 }
 
 func (r *modelRequest) waiting() bool   { return r.need != Amount{} }
 func (r *modelRequest) growing() bool   { return r.waiting() && r.held.Bytes > 0 }
 func (r *modelRequest) queued() bool    { return r.waiting() && !r.growing() }
-func (r *modelRequest) inFlight() bool  { return r.leftover == nil && r.held.Requests > 0 }
-func (r *modelRequest) abandoned() bool { return r.leftover != nil && r.held != Amount{} }
+func (r *modelRequest) inFlight() bool  { return r.work == nil && r.held.Requests > 0 }
+func (r *modelRequest) abandoned() bool { return r.work != nil && r.held != Amount{} }
 
 // turn orders events that happen at the same time.
 func (m *model) turn() int {
@@ -165,7 +165,7 @@ func (m *model) guess(r *modelRequest) {
 	guesses := m.heldBy(func(r *modelRequest) bool { return r.guessed }).Bytes
 	// A waiter that lost the right to overtake counts only once it is the head.
 	wanted := m.where(func(w *modelRequest) bool {
-		return w.need.Bytes > 0 && (!w.mayNotPass || m.starved[w.Priority] == w)
+		return w.need.Bytes > 0 && (!w.mayNotPass || m.pinnedHead[w.Priority] == w)
 	})
 	if r.Guess > 0 && r.held.Bytes == 0 && len(wanted) == 0 &&
 		m.used().Bytes+r.Guess <= m.Ceilings[r.Priority].Bytes &&

@@ -27,14 +27,14 @@ type Observed struct {
 	Last  time.Duration `json:"last"`
 }
 
-func (o *Observed) start(now time.Duration) { o.First, o.Last = cmp.Or(o.First, now), now }
+func (o *Observed) recordAdmission(now time.Duration) { o.First, o.Last = cmp.Or(o.First, now), now }
 
-func (o *Observed) finish(e *Entry) {
+func (o *Observed) recordEnd(e *Entry) {
 	o.Largest, o.Heaviest = max(o.Largest, e.size), max(o.Heaviest, e.held.Bytes)
 }
 
-// use takes what is held, and the limit that is enforced on it. A peak under a higher limit shows more than FullAt did.
-func (o *Observed) use(held, enforced Amount) {
+// recordUse takes what is held, and the limit that is enforced on it. A peak under a higher limit shows more than FullAt did.
+func (o *Observed) recordUse(held, enforced Amount) {
 	if held.Requests > o.Peak.Requests && o.FullAt.Requests != enforced.Requests {
 		o.FullAt.Requests = 0
 	}
@@ -44,8 +44,8 @@ func (o *Observed) use(held, enforced Amount) {
 	o.Peak = o.Peak.Max(held)
 }
 
-// lack is for a request that has had to wait. A peak from a time of higher limits still stands.
-func (o *Observed) lack(r Resource, enforced Amount) {
+// recordShortage is for a request that has had to wait. A peak from a time of higher limits still stands.
+func (o *Observed) recordShortage(r Resource, enforced Amount) {
 	switch {
 	case r == Requests && o.Peak.Requests <= enforced.Requests:
 		o.FullAt.Requests = max(o.FullAt.Requests, enforced.Requests)

@@ -58,7 +58,7 @@ func (s *Stats) Arrived(p Priority, lacksSlot bool) {
 }
 
 // Lacked notes that the limit has held a request back.
-func (s *Stats) Lacked(r Resource) { s.observed.lack(r, s.enforced) }
+func (s *Stats) Lacked(r Resource) { s.observed.recordShortage(r, s.enforced) }
 
 // Admitted notes the load that e meets.
 func (s *Stats) Admitted(e *Entry, waited, now time.Duration) {
@@ -66,7 +66,7 @@ func (s *Stats) Admitted(e *Entry, waited, now time.Duration) {
 		s.counts.Undecoded++
 	}
 	s.counts.Wait.observe(&TimeBounds, int64(waited))
-	s.observed.start(now)
+	s.observed.recordAdmission(now)
 	e.ticket = s.meter.Start(&capacity.Request{Rule: e.Rule, Verb: e.Verb, Path: e.Path, Bytes: e.Bytes}, now)
 }
 
@@ -78,7 +78,7 @@ func (s *Stats) Finished(e *Entry, now time.Duration) {
 	if e.outcome == capacity.Abandoned {
 		s.counts.Unanswered[e.Priority]++
 	}
-	s.observed.finish(e)
+	s.observed.recordEnd(e)
 	s.meter.End(e.ticket, e.outcome, e.since, now)
 }
 
@@ -105,7 +105,7 @@ func (s *Stats) Demanded(p Priority, change Amount) { s.demand.change(p, change)
 func (s *Stats) Used(total, counted, tenant Amount) {
 	s.observed.TenantPeak, s.observed.CountedPeak = s.observed.TenantPeak.Max(tenant), s.observed.CountedPeak.Max(counted)
 	s.used, s.peak = total, s.peak.Max(total)
-	s.observed.use(total, s.enforced)
+	s.observed.recordUse(total, s.enforced)
 	s.meter.Hold(capacity.Use(total))
 }
 
@@ -118,7 +118,7 @@ func (s *Stats) TakePeak() (peak Amount) {
 // Snapshot copies these figures, and the state of the Book that they are of.
 func (s *Stats) Snapshot(b *Book) Snapshot {
 	return Snapshot{
-		Settings: b.settings, Used: b.shown(), Abandoned: b.leftovers.total, Queued: b.queue.length, Tenants: len(b.tenants),
+		Settings: b.settings, Used: b.reportedUse(), Abandoned: b.abandoned.total, Queued: b.queue.length, Tenants: len(b.tenants),
 		Awaited: b.awaited(), Counts: s.counts,
 	}
 }

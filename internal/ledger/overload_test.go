@@ -123,7 +123,7 @@ func TestOvertakenBodyGetsInOnceThoseBeforeItHaveFinished(t *testing.T) {
 			}
 			require.LessOrEqual(t, b.used.Bytes, s.Limit.Bytes)
 			require.LessOrEqual(t, b.overtaken, s.Limit.Bytes/8)
-			if now := b.queue.levels[priority].starved; now != head {
+			if now := b.queue.levels[priority].pinnedHead; now != head {
 				head, before = now, inFlight()
 			} else if head != nil {
 				checked++

@@ -8,13 +8,13 @@ package ledger
 // at most half of what is left of that allowance, which keeps room for smaller ones.
 func (b *Book) overtaker(l *level, short *waiter) *waiter {
 	s := &b.settings
-	if !s.Overtake || short.lane == topUp {
+	if !s.Overtake || short.kind == topUp {
 		return nil
 	}
 	allowance := min(s.Limit.Bytes/8, s.Limit.Bytes-short.need.Bytes, s.Ceilings[short.entry.Priority].Bytes-1)
 	w := l.smallest.first()
 	// One whose tenant is at its cap must not hide the rest. It keeps its usual place.
-	for ; w != nil && w.entry.tenant.barred(w.lane); w = l.smallest.first() {
+	for ; w != nil && w.entry.tenant.cappedFor(w.kind); w = l.smallest.first() {
 		l.smallest.set(w, false)
 	}
 	if w == nil || w.need.Bytes >= short.need.Bytes || 2*w.need.Bytes > allowance-b.overtaken || b.lacksSlot(w) || b.lacksBytes(w) {

@@ -7,102 +7,102 @@ import "time"
 // Probes thin out while they go unanswered, so that they add little to a service that is stuck.
 type probes struct {
 	nextProbe time.Duration
-	// probed had the last one. Priorities take turns, or a more important client that always leaves would get them all.
-	probed Priority
+	// lastProbed had the last one. Priorities take turns, or a more important client that always leaves would get them all.
+	lastProbed Priority
 }
 
 const (
-	// shortestProbeGap keeps a quick service from getting dozens of probes in its first bad second.
-	shortestProbeGap = 100 * time.Millisecond
-	// freshProbe is a wait that leaves nearly any client time for an answer.
-	freshProbe = 250 * time.Millisecond
+	// probeGapFloor keeps a quick service from getting dozens of probes in its first bad second.
+	probeGapFloor = 100 * time.Millisecond
+	// harmlessWait is a wait that leaves nearly any client time for an answer.
+	harmlessWait = 250 * time.Millisecond
 	// probeBackoff is the time since the last evidence, over the gap to the next probe.
 	probeBackoff = 4
 )
 
-// soonestProbe gives a healthy service the time to answer by itself.
-func (b *Book) soonestProbe() time.Duration {
-	return min(max(b.usualHold(), shortestProbeGap), b.settings.Linger)
+// minProbeGap gives a healthy service the time to answer by itself.
+func (b *Book) minProbeGap() time.Duration {
+	return min(max(b.usualHold(), probeGapFloor), b.settings.Linger)
 }
 
 // probe reports whether it has admitted a waiter.
 func (b *Book) probe(now time.Duration) bool {
-	o := &b.leftovers
-	if o.total.Requests == 0 || now < o.nextProbe {
+	set := &b.abandoned
+	if set.total.Requests == 0 || now < set.nextProbe {
 		return false
 	}
 	var chosen *waiter
 	keptOut := 0
 	for i := range Priority(NumPriorities) {
-		if w := b.probeFrom((o.probed+1+i)%NumPriorities, now); w != nil {
+		if w := b.probeCandidate((set.lastProbed+1+i)%NumPriorities, now); w != nil {
 			if keptOut++; chosen == nil {
 				chosen = w
 			}
 		}
 	}
 	if chosen == nil {
-		o.nextProbe = now + b.soonestProbe()
+		set.nextProbe = now + b.minProbeGap()
 		return false
 	}
 	// Each priority that is kept out has a turn in every Linger.
-	o.probed = chosen.entry.Priority
-	o.nextProbe = now + min(max((now-o.evidenced)/probeBackoff, b.soonestProbe()), b.settings.Linger/time.Duration(keptOut))
+	set.lastProbed = chosen.entry.Priority
+	set.nextProbe = now + min(max((now-set.lastKeptUp)/probeBackoff, b.minProbeGap()), b.settings.Linger/time.Duration(keptOut))
 
 	slots, bytes := b.used.Requests, max(b.used.Bytes, b.settings.Limit.Bytes)
-	for _, l := range o.all {
-		if b.used.Bytes+chosen.need.Bytes > bytes && l.entry.held.Bytes > 0 && now >= l.bytesUntil {
-			b.giveBack(l, now)
+	for _, work := range set.all {
+		if b.used.Bytes+chosen.need.Bytes > bytes && work.entry.held.Bytes > 0 && now >= work.bytesUntil {
+			b.freeAbandoned(work, now)
 		}
 	}
 	// Those may have had no slots left to give.
-	for _, l := range o.all {
+	for _, work := range set.all {
 		if b.used.Requests < slots {
 			break
 		}
-		b.giveBack(l, now)
+		b.freeAbandoned(work, now)
 	}
-	b.sweep()
+	b.removeFreed()
 	chosen.entry.probe = true
 	b.decide(chosen, nil)
 	b.grant(chosen, now)
 	return true
 }
 
-// probeFrom chooses among a priority's waiters that only abandoned work keeps out. The probe
+// probeCandidate chooses among a priority's waiters that only abandoned work keeps out. The probe
 // is wasted if its client leaves too. So it takes one that has most of its time left, and
 // of those the oldest, which has shown that it does not leave at once.
-func (b *Book) probeFrom(p Priority, now time.Duration) (chosen *waiter) {
-	pinned := int64(0) // abandoned bytes that no probe may free yet
-	for _, l := range b.leftovers.all {
+func (b *Book) probeCandidate(p Priority, now time.Duration) (chosen *waiter) {
+	retained := int64(0) // abandoned bytes that no probe may free yet
+	for _, l := range b.abandoned.all {
 		if now < l.bytesUntil {
-			pinned += l.entry.held.Bytes
+			retained += l.entry.held.Bytes
 		}
 	}
 	for _, w := range b.queue.topUps {
-		if w.entry.Priority == p && b.fitsWithoutLeftovers(w, pinned) {
+		if w.entry.Priority == p && b.keptOutByAbandoned(w, retained) {
 			return w
 		}
 	}
 	l := &b.queue.levels[p]
-	fresh := max(b.freshWait(l)+b.usualHold(), freshProbe)
-	if l.gaveUp > mostGiveUp {
-		fresh = min(fresh, b.survivable(l))
+	fresh := max(b.standingWait(l)+b.usualHold(), harmlessWait)
+	if l.giveUpRate > mostGiveUp {
+		fresh = min(fresh, b.tolerableWait(l))
 	}
 	for at := l.all.Back(); at != nil && (chosen == nil || now-waiterAt(at).since <= fresh); at = at.Prev() {
-		if w := waiterAt(at); b.fitsWithoutLeftovers(w, pinned) {
+		if w := waiterAt(at); b.keptOutByAbandoned(w, retained) {
 			chosen = w
 		}
 	}
 	return chosen
 }
 
-// fitsWithoutLeftovers reports a waiter that does not fit, and would if abandoned work were not counted.
-func (b *Book) fitsWithoutLeftovers(w *waiter, pinned int64) bool {
+// keptOutByAbandoned reports a waiter that does not fit, and would if abandoned work were not counted.
+func (b *Book) keptOutByAbandoned(w *waiter, retained int64) bool {
 	s, e := &b.settings, w.entry
-	live, tenants := b.used.Minus(b.leftovers.total), e.tenant.used.Minus(e.tenant.leftover)
+	live, tenantLive := b.used.Minus(b.abandoned.total), e.tenant.used.Minus(e.tenant.abandoned)
 	under := func(used, most int64) bool { return most == 0 || used < most }
 	return (b.lacksSlot(w) || b.lacksBytes(w)) &&
-		(w.need.Requests == 0 || live.Requests < b.slotCeiling(e.Priority) && under(tenants.Requests, s.TenantCap.Requests)) &&
-		(w.need.Bytes == 0 || live.Bytes+pinned+w.need.Bytes <= s.Limit.Bytes &&
-			live.Bytes-e.held.Bytes < s.Ceilings[e.Priority].Bytes && under(tenants.Bytes-e.held.Bytes, s.TenantCap.Bytes))
+		(w.need.Requests == 0 || live.Requests < b.slotCeiling(e.Priority) && under(tenantLive.Requests, s.TenantCap.Requests)) &&
+		(w.need.Bytes == 0 || live.Bytes+retained+w.need.Bytes <= s.Limit.Bytes &&
+			live.Bytes-e.held.Bytes < s.Ceilings[e.Priority].Bytes && under(tenantLive.Bytes-e.held.Bytes, s.TenantCap.Bytes))
 }

@@ -43,9 +43,9 @@ func (b *Book) SetProgress(e *Entry, step Progress, now time.Duration) {
 		// An answer that comes before the whole body says nothing of the service's pace.
 		if e.stage == working {
 			if step == Answered {
-				b.times.noteAnswer(e, now-e.delivered)
+				b.times.recordAnswer(e, now-e.delivered)
 			}
-			defer b.takeEvidence(e, step == Answered, now)
+			defer b.freeOnAnswer(e, step == Answered, now)
 		}
 		e.stage = answering
 	}

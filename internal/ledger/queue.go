@@ -7,46 +7,46 @@ import (
 	"time"
 )
 
-// lane says what a waiter needs. Each lane moves at its own pace, which is what
+// waitKind says what a waiter needs. Each lane moves at its own pace, which is what
 // lets the next to be admitted be found without a walk.
-type lane uint8
+type waitKind uint8
 
 const (
-	slotOnly     lane = iota
-	slotAndBytes      // a newcomer with a body
-	firstBytes        // in flight with no bytes, and asking for some
-	topUp             // in flight, and asking for more
+	slotOnly     waitKind = iota
+	slotAndBytes          // a newcomer with a body
+	firstBytes            // in flight with no bytes, and asking for some
+	topUp                 // in flight, and asking for more
 
-	numQueueLanes = topUp
+	numQueuedKinds = topUp
 )
 
 // waiter is one wish for resources that could not be met at once.
 type waiter struct {
 	entry    *Entry
 	need     Amount
-	lane     lane
+	kind     waitKind
 	arrival  uint64
 	since    time.Duration
 	deadline time.Duration // 0 for none
 
-	inLane, inLevel *list.Element
-	sizePlace       int
-	overtaking      bool
+	inTenantQueue, inLevel *list.Element
+	smallestPosition       int
+	overtaking             bool
 }
 
-// line holds one tenant's waiters of one priority, in order of arrival.
-type line struct {
+// tenantQueue holds one tenant's waiters of one priority, in order of arrival.
+type tenantQueue struct {
 	tenant *tenant
-	lanes  [numQueueLanes]list.List
+	byKind [numQueuedKinds]list.List
 	length int
 
-	turnPlace    [numQueueLanes]int
-	crowdedPlace int
+	eligiblePosition [numQueuedKinds]int
+	longestPosition  int
 }
 
-func (l *line) newest() (newest *waiter) {
-	for n := range l.lanes {
-		if w := waiterAt(l.lanes[n].Back()); w != nil && (newest == nil || w.arrival > newest.arrival) {
+func (tq *tenantQueue) newest() (newest *waiter) {
+	for kind := range tq.byKind {
+		if w := waiterAt(tq.byKind[kind].Back()); w != nil && (newest == nil || w.arrival > newest.arrival) {
 			newest = w
 		}
 	}
@@ -56,34 +56,36 @@ func (l *line) newest() (newest *waiter) {
 // level holds the waiters of one priority.
 type level struct {
 	all list.List // in order of arrival
-	// turns has, for each lane, the lines that may go, in the order that they would.
-	turns   [numQueueLanes]ranking[line]
-	crowded ranking[line] // the longest first
-	// starved was found short of bytes at the head. It stays the head, whatever
+	// eligible has, for each lane, the lines that may go, in the order that they would.
+	eligible [numQueuedKinds]indexedHeap[tenantQueue]
+	longest  indexedHeap[tenantQueue] // the longest first
+	// pinnedHead was found short of bytes at the head. It stays the head, whatever
 	// the tenants come to hold, or smaller bodies could keep it out for good.
-	starved  *waiter
-	smallest ranking[waiter] // of those that need bytes
-	pressure
+	pinnedHead *waiter
+	smallest   indexedHeap[waiter] // of those that need bytes
+	standingDetector
 }
 
 func (l *level) init() {
-	for n := range l.turns {
-		l.turns[n] = ranking[line]{
-			before: func(a, b *line) bool { return fairer(waiterAt(a.lanes[n].Front()), waiterAt(b.lanes[n].Front())) },
-			place:  func(x *line) *int { return &x.turnPlace[n] },
+	for kind := range l.eligible {
+		l.eligible[kind] = indexedHeap[tenantQueue]{
+			before: func(a, b *tenantQueue) bool {
+				return fairer(waiterAt(a.byKind[kind].Front()), waiterAt(b.byKind[kind].Front()))
+			},
+			position: func(tq *tenantQueue) *int { return &tq.eligiblePosition[kind] },
 		}
 	}
-	l.smallest = ranking[waiter]{
+	l.smallest = indexedHeap[waiter]{
 		before: func(a, b *waiter) bool {
 			return a.need.Bytes < b.need.Bytes || a.need.Bytes == b.need.Bytes && a.arrival < b.arrival
 		},
-		place: func(w *waiter) *int { return &w.sizePlace },
+		position: func(w *waiter) *int { return &w.smallestPosition },
 	}
-	l.crowded = ranking[line]{
-		before: func(a, b *line) bool {
+	l.longest = indexedHeap[tenantQueue]{
+		before: func(a, b *tenantQueue) bool {
 			return a.length > b.length || a.length == b.length && a.newest().arrival > b.newest().arrival
 		},
-		place: func(x *line) *int { return &x.crowdedPlace },
+		position: func(tq *tenantQueue) *int { return &tq.longestPosition },
 	}
 }
 
@@ -93,19 +95,19 @@ func fairer(a, b *waiter) bool {
 	return x < y || x == y && a.arrival < b.arrival
 }
 
-func (l *level) head(n lane) *waiter {
-	if l.starved != nil && l.starved.lane == n {
-		return l.starved
+func (l *level) head(kind waitKind) *waiter {
+	if l.pinnedHead != nil && l.pinnedHead.kind == kind {
+		return l.pinnedHead
 	}
-	if first := l.turns[n].first(); first != nil {
-		return waiterAt(first.lanes[n].Front())
+	if first := l.eligible[kind].first(); first != nil {
+		return waiterAt(first.byKind[kind].Front())
 	}
 	return nil
 }
 
 // inOrder returns the two as they stand, with nil last.
 func (l *level) inOrder(a, b *waiter) (first, second *waiter) {
-	if a == nil || b != nil && a != l.starved && (b == l.starved || fairer(b, a)) {
+	if a == nil || b != nil && a != l.pinnedHead && (b == l.pinnedHead || fairer(b, a)) {
 		return b, a
 	}
 	return a, b
@@ -113,7 +115,7 @@ func (l *level) inOrder(a, b *waiter) (first, second *waiter) {
 
 // ahead reports that w, which is of this level, stands before other.
 func (l *level) ahead(w, other *waiter) bool {
-	if other.lane == topUp || w == other {
+	if other.kind == topUp || w == other {
 		return false
 	}
 	if p, q := w.entry.Priority, other.entry.Priority; p != q {
@@ -123,9 +125,9 @@ func (l *level) ahead(w, other *waiter) bool {
 	return first == w
 }
 
-// rank puts a line in its place in one lane, or out of the way if it cannot go.
-func (l *level) rank(x *line, n lane) {
-	l.turns[n].set(x, x.lanes[n].Len() > 0 && !x.tenant.barred(n))
+// reposition puts a line in its place in one lane, or out of the way if it cannot go.
+func (l *level) reposition(tq *tenantQueue, kind waitKind) {
+	l.eligible[kind].set(tq, tq.byKind[kind].Len() > 0 && !tq.tenant.cappedFor(kind))
 }
 
 // queue says who is next. Whether there is room is the Book's business.
@@ -148,7 +150,7 @@ func (q *queue) empty() bool { return q.length == 0 && len(q.topUps) == 0 }
 func (q *queue) wantsBytes() bool {
 	for p := range q.levels {
 		// The head is not in smallest if its tenant was once at its cap.
-		if l := &q.levels[p]; l.smallest.Len() > 0 || l.starved != nil {
+		if l := &q.levels[p]; l.smallest.Len() > 0 || l.pinnedHead != nil {
 			return true
 		}
 	}
@@ -156,7 +158,7 @@ func (q *queue) wantsBytes() bool {
 }
 
 func (q *queue) add(w *waiter) {
-	if w.lane == topUp {
+	if w.kind == topUp {
 		i, _ := slices.BinarySearchFunc(q.topUps, w, func(a, b *waiter) int {
 			return cmp.Or(cmp.Compare(a.entry.Priority, b.entry.Priority), cmp.Compare(a.entry.arrival, b.entry.arrival))
 		})
@@ -164,59 +166,59 @@ func (q *queue) add(w *waiter) {
 		return
 	}
 	t, p := w.entry.tenant, w.entry.Priority
-	if t.lines[p] == nil {
-		t.lines[p] = &line{tenant: t}
+	if t.queues[p] == nil {
+		t.queues[p] = &tenantQueue{tenant: t}
 	}
-	w.inLevel, w.inLane = q.levels[p].all.PushBack(w), t.lines[p].lanes[w.lane].PushBack(w)
-	q.count(w, 1)
+	w.inLevel, w.inTenantQueue = q.levels[p].all.PushBack(w), t.queues[p].byKind[w.kind].PushBack(w)
+	q.updateCounts(w, 1)
 }
 
 func (q *queue) remove(w *waiter) {
-	if w.lane == topUp {
+	if w.kind == topUp {
 		q.topUps = slices.DeleteFunc(q.topUps, func(other *waiter) bool { return other == w })
 		return
 	}
 	l := &q.levels[w.entry.Priority]
-	if l.starved == w {
-		l.starved = nil
+	if l.pinnedHead == w {
+		l.pinnedHead = nil
 	}
 	l.all.Remove(w.inLevel)
-	w.entry.tenant.lines[w.entry.Priority].lanes[w.lane].Remove(w.inLane)
-	q.count(w, -1)
+	w.entry.tenant.queues[w.entry.Priority].byKind[w.kind].Remove(w.inTenantQueue)
+	q.updateCounts(w, -1)
 }
 
-func (q *queue) count(w *waiter, change int) {
+func (q *queue) updateCounts(w *waiter, change int) {
 	t, p := w.entry.tenant, w.entry.Priority
-	l, x := &q.levels[p], t.lines[p]
+	l, tq := &q.levels[p], t.queues[p]
 	q.length += change
 	t.waiting += change
-	x.length += change
+	tq.length += change
 	l.smallest.set(w, change > 0 && w.need.Bytes > 0)
-	l.rank(x, w.lane)
-	l.crowded.set(x, x.length > 0)
+	l.reposition(tq, w.kind)
+	l.longest.set(tq, tq.length > 0)
 }
 
 // reorder follows a change in a tenant's share or caps.
 func (q *queue) reorder(t *tenant) {
-	for p, x := range t.lines {
-		if x == nil || x.length == 0 {
+	for p, tq := range t.queues {
+		if tq == nil || tq.length == 0 {
 			continue
 		}
 		l := &q.levels[p]
-		for n := range numQueueLanes {
-			l.rank(x, n)
+		for kind := range numQueuedKinds {
+			l.reposition(tq, kind)
 		}
-		if l.starved != nil && l.starved.entry.tenant.barred(l.starved.lane) {
-			l.starved = nil
+		if l.pinnedHead != nil && l.pinnedHead.entry.tenant.cappedFor(l.pinnedHead.kind) {
+			l.pinnedHead = nil
 		}
 	}
 }
 
-// last is the waiter to shed when the queue is too long.
-func (q *queue) last() *waiter {
+// nextToShed is the waiter to shed when the queue is too long.
+func (q *queue) nextToShed() *waiter {
 	for p := NumPriorities - 1; p >= 0; p-- {
-		if x := q.levels[p].crowded.first(); x != nil {
-			return x.newest()
+		if tq := q.levels[p].longest.first(); tq != nil {
+			return tq.newest()
 		}
 	}
 	return nil

@@ -22,12 +22,12 @@ func (b *Book) refuse(e *Entry, why ShedError, bound Bound, unmet Amount) (enfor
 	if b.observer.Refused(e, why, shadow, unmet); shadow {
 		if e.Shadowed = new(why); e.tenant != nil {
 			b.excess, e.tenant.excess = b.excess.Plus(e.held), e.tenant.excess.Plus(e.held)
-			b.rate(e.tenant)
+			b.refreshTenant(e.tenant)
 		}
 	}
 	about := e.Request
 	about.Waker = nil // so that whoever keeps a Shed does not keep the exchange
-	b.Sheds = append(b.Sheds, Shed{why, about, bound, b.shown(), b.settings.Limit, b.Utilization(), shadow})
+	b.Sheds = append(b.Sheds, Shed{why, about, bound, b.reportedUse(), b.settings.Limit, b.Utilization(), shadow})
 	return !shadow
 }
 

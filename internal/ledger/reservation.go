@@ -99,10 +99,10 @@ func (r *Reservation) Abandon(now time.Duration) *AbandonedWork {
 }
 
 // ReleaseAbandoned frees a AbandonedWork whose request turns out to have been answered. It is safe to call late.
-func (p *Pool) ReleaseAbandoned(l *AbandonedWork, now time.Duration) {
+func (p *Pool) ReleaseAbandoned(work *AbandonedWork, now time.Duration) {
 	now = p.lock(now)
 	defer p.unlock()
-	p.book.ReleaseAbandoned(l, now)
+	p.book.ReleaseAbandoned(work, now)
 }
 
 // SetProgress records a step of the request.

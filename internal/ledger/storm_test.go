@@ -172,7 +172,7 @@ func TestPoolRecoversThoughItsUsualHoldIsLongerThanClientsWait(t *testing.T) {
 		s.run(2*time.Second, clients)
 		s.paused = true
 		s.run(2*time.Second, clients)
-		s.hold = mean(time.Second) // as when some streams have just ended
+		s.meanHold = mean(time.Second) // as when some streams have just ended
 		s.run(2*time.Second, clients)
 		s.paused = false
 		s.run(10*time.Second, clients)

@@ -39,18 +39,18 @@ func (a *account) counted(shadow bool) Amount {
 type tenant struct {
 	Tenant
 	account
-	leftover Amount // the part of its use that is abandoned
-	waiting  int
-	lines    [NumPriorities]*line
+	abandoned Amount // the part of its use that is abandoned
+	waiting   int
+	queues    [NumPriorities]*tenantQueue
 
 	// These are what the queue is ordered by, so they change only in rate.
 	share                    float64
 	slotsCapped, bytesCapped bool
 }
 
-// barred reports that the tenant is at its cap for something that a lane needs.
-func (t *tenant) barred(n lane) bool {
-	return t.slotsCapped && n != firstBytes || t.bytesCapped && n != slotOnly
+// cappedFor reports that the tenant is at its cap for something that a lane needs.
+func (t *tenant) cappedFor(kind waitKind) bool {
+	return t.slotsCapped && kind != firstBytes || t.bytesCapped && kind != slotOnly
 }
 
 func (b *Book) tenantFor(want Tenant) *tenant {
@@ -62,12 +62,12 @@ func (b *Book) tenantFor(want Tenant) *tenant {
 		}
 	}
 	t.Tenant = want
-	b.rate(t)
+	b.refreshTenant(t)
 	return t
 }
 
-// rate follows any change in what a tenant holds or may hold.
-func (b *Book) rate(t *tenant) {
+// refreshTenant follows any change in what a tenant holds or may hold.
+func (b *Book) refreshTenant(t *tenant) {
 	s := &b.settings
 	held := t.counted(s.Shadow)
 	t.slotsCapped = s.TenantCap.Requests > 0 && held.Requests >= s.TenantCap.Requests

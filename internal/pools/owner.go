@@ -78,8 +78,8 @@ func (o fleetOwner) follow(want *policy.Pool, store *fleet.Store) bool {
 }
 
 func (o fleetOwner) stop() {
-	told := o.Leave()
-	o.leaving.Go(func() { <-told })
+	left := o.Leave()
+	o.leaving.Go(func() { <-left })
 }
 
 type adaptiveOwner struct {

@@ -105,13 +105,13 @@ func (s *Set) Reloads() Reloads {
 	return s.reloads
 }
 
-// lastCalls is long enough for pools to leave a store that the policy no longer names.
-const lastCalls = 5 * time.Second
+// storeCloseDelay is long enough for pools to leave a store that the policy no longer names.
+const storeCloseDelay = 5 * time.Second
 
 func (s *Set) applyLocked(p *policy.Policy) {
 	if old := s.store; old.Fleet != p.Fleet {
 		s.store = &fleet.Store{Fleet: p.Fleet}
-		time.AfterFunc(lastCalls, old.Close)
+		time.AfterFunc(storeCloseDelay, old.Close)
 	}
 	v, dropped := &View{Policy: p}, maps.Clone(s.byName)
 	for _, want := range p.Pools {

@@ -10,11 +10,11 @@ type batch struct {
 	Sample
 	opened, latest   time.Duration // the starts of its first and last requests
 	peak             Use
-	arrived, pressed int // the requests that came while it was open, and those of them that found no slot
-	read             bool
+	arrived, blocked int // the requests that came while it was open, and those of them that found no slot
+	reported         bool
 
-	started, atWork  [mostKinds]int32
-	unfinished       int64         // the sum of atWork
+	started, active  [mostKinds]int32
+	unfinished       int64         // the sum of active
 	unfinishedStarts time.Duration // the sum of their starts
 }
 
@@ -42,12 +42,12 @@ func (b *batch) start(t Ticket, now time.Duration) {
 	b.unfinished, b.unfinishedStarts = b.unfinished+1, b.unfinishedStarts+now
 	b.kinds[t.place].kind = t.kind
 	b.started[t.place]++
-	b.atWork[t.place]++
+	b.active[t.place]++
 }
 
 func (b *batch) end(t Ticket, since time.Duration) {
 	b.unfinished, b.unfinishedStarts = b.unfinished-1, b.unfinishedStarts-since
-	b.atWork[t.place]--
+	b.active[t.place]--
 }
 
 func (b *batch) nearlyDone() bool { return float64(b.unfinished) <= stragglers*b.count }
@@ -60,7 +60,7 @@ func (b *batch) ifEnded(at time.Duration) Sample {
 		return s
 	}
 	age := logSeconds(at - b.unfinishedStarts/time.Duration(b.unfinished))
-	for place, n := range b.atWork {
+	for place, n := range b.active {
 		switch k := &s.kinds[place]; {
 		case k.count > 0:
 			k.add(float64(n), max(age, k.mean())) // one that has only just begun is no sign of a quick service
@@ -76,7 +76,7 @@ func (b *batch) ifEnded(at time.Duration) Sample {
 // sample leaves out the times of a kind that is mostly still at work, since nothing is known of them yet.
 func (b *batch) sample(now time.Duration) Sample {
 	s := b.ifEnded(now)
-	for place, n := range b.atWork {
+	for place, n := range b.active {
 		if 2*n > b.started[place] {
 			s.kinds[place] = kindTimes{}
 		}

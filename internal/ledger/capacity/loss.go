@@ -9,15 +9,15 @@ type Loss struct{ Value, Error float64 }
 // Sure is how many standard errors make a bound that can be acted on.
 const Sure = 2
 
-// Least is a lower bound, so many standard errors down.
-func (l Loss) Least(errors float64) float64 { return l.Value - errors*l.Error }
+// LowerBound is a lower bound, so many standard errors down.
+func (l Loss) LowerBound(errors float64) float64 { return l.Value - errors*l.Error }
 
-// Most is an upper bound, so many standard errors up.
-func (l Loss) Most(errors float64) float64 { return l.Value + errors*l.Error }
+// UpperBound is an upper bound, so many standard errors up.
+func (l Loss) UpperBound(errors float64) float64 { return l.Value + errors*l.Error }
 
 // Knee is the load that would have given as many answers as this one, with no queue. It errs
 // high when the loss is unsure, since a limit that is too high costs less than one too low.
-func (l Loss) Knee(load float64) float64 { return load * math.Exp(-max(l.Least(1), 0)) }
+func (l Loss) Knee(load float64) float64 { return load * math.Exp(-max(l.LowerBound(1), 0)) }
 
 const (
 	// priorScatter stands in for what a few requests cannot show: that times may vary by about their own size.
@@ -71,7 +71,7 @@ func (s *Sample) likeForLike(usual *Sample) (_ Loss, alike bool) {
 	if weights == 0 || usual.Unanswered() {
 		return Loss{}, false
 	}
-	answered, answeredVariance := s.answeredOf(usual)
+	answered, answeredVariance := s.answerRatio(usual)
 	return Loss{slower/weights - math.Log(answered), math.Sqrt(variance/square(weights) + answeredVariance)}, true
 }
 
@@ -85,7 +85,7 @@ func (s *Sample) ownError() float64 {
 func (s *Sample) byThroughput(usual *Sample) (_ Loss, spread float64) {
 	was, is := &usual.answers, &s.answers
 	spread = (was.scatter()/square(was.mean()) + is.scatter()/square(is.mean()) + priorScatter) / (was.count + is.count - 1)
-	_, variance := s.answeredOf(usual)
+	_, variance := s.answerRatio(usual)
 	for _, each := range [...]*Sample{s, usual} {
 		variance += spread/each.answers.count + square(edgeShare*each.Load()/each.count)
 	}

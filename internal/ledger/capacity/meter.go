@@ -11,23 +11,23 @@ type Meter struct {
 	// batches may still have requests at work. The last is the open one. They are numbered from first.
 	batches []batch
 	first   int
-	// unread is the number of the batch after the newest that has been read.
-	unread int
+	// unreported is the number of the batch after the newest that has been read.
+	unreported int
 
 	held           Use
-	atWork, parked int64
+	active, parked int64
 	meanTime       time.Duration // of recent good requests that were not parked
 	answers        int           // that make up meanTime
 	arrivals       Arrivals
 	// These are the times of the latest event, admission and good end.
 	now, lastAdmission, lastAnswer time.Duration
 
-	watch     watch
-	record    recorder
-	trial     Sample
-	trialNext int // the number of the next batch for it
-	lately    Sample
-	latelyAt  time.Duration
+	detector         detector
+	record           recorder
+	trial            Sample
+	trialNext        int // the number of the next batch for it
+	justEnded        Sample
+	justEndedFadedAt time.Duration
 }
 
 // Use is what a pool holds.
@@ -59,21 +59,21 @@ const (
 // NewMeter has seen nothing.
 func NewMeter() *Meter { return &Meter{batches: make([]batch, 1)} }
 
-func (m *Meter) open() *batch { return &m.batches[len(m.batches)-1] }
+func (m *Meter) openBatch() *batch { return &m.batches[len(m.batches)-1] }
 
 // Arrive counts a request that asks for a slot.
 func (m *Meter) Arrive(lacksSlot bool) {
-	b := m.open()
+	b := m.openBatch()
 	m.arrivals.Arrived++
 	if b.arrived++; lacksSlot {
-		b.pressed++
+		b.blocked++
 		m.arrivals.Blocked++
 	}
 }
 
 // Hold takes each change in what the pool holds.
 func (m *Meter) Hold(held Use) {
-	b := m.open()
+	b := m.openBatch()
 	m.held, b.peak = held, b.peak.max(held)
 }
 
@@ -81,19 +81,19 @@ func (m *Meter) Hold(held Use) {
 func (m *Meter) Start(r *Request, now time.Duration) Ticket {
 	m.advance(now)
 	load := max(m.held.Requests-m.parked, 1)
-	if m.open().full(float64(load), now) {
+	if m.openBatch().full(float64(load), now) {
 		m.closeBatch()
 	}
 	t := Ticket{batch: m.first + len(m.batches) - 1, load: int32(load)}
 	t.kind, t.place = m.kinds.start(r, now)
-	m.open().start(t, now)
-	m.atWork, m.lastAdmission = m.atWork+1, now
+	m.openBatch().start(t, now)
+	m.active, m.lastAdmission = m.active+1, now
 	m.arrivals.Admitted++
 	return t
 }
 
-// meanOf is about how many requests make up meanTime.
-const meanOf = 32
+// meanTimeWindow is about how many requests make up meanTime.
+const meanTimeWindow = 32
 
 // End takes the end of a request that was admitted at since.
 func (m *Meter) End(t Ticket, outcome Outcome, since, now time.Duration) {
@@ -108,14 +108,14 @@ func (m *Meter) End(t Ticket, outcome Outcome, since, now time.Duration) {
 	}
 	b, took := &m.batches[t.batch-m.first], max(now-since, time.Microsecond)
 	b.end(t, since)
-	m.atWork--
+	m.active--
 	switch {
 	case outcome == Good:
 		logTook := logSeconds(took)
 		b.kinds[t.place].add(1, logTook)
-		m.ended(t).add(1, logTook)
-		m.open().answers.add(1, took.Seconds())
-		m.answers = min(m.answers+1, meanOf)
+		m.countJustEnded(t).add(1, logTook)
+		m.openBatch().answers.add(1, took.Seconds())
+		m.answers = min(m.answers+1, meanTimeWindow)
 		m.meanTime += (took - m.meanTime) / time.Duration(m.answers)
 	case took < m.meanTime/2 || outcome == Failed && m.answers == 0:
 		// A quick failure, or a client that leaves long before answers usually come, says
@@ -123,38 +123,38 @@ func (m *Meter) End(t Ticket, outcome Outcome, since, now time.Duration) {
 		b.count, b.loads = b.count-1, b.loads-float64(t.load)
 	default:
 		b.kinds[t.place].unanswered++
-		m.ended(t).unanswered++
+		m.countJustEnded(t).unanswered++
 	}
-	if b != m.open() && b.nearlyDone() {
-		m.read(t.batch - m.first)
+	if b != m.openBatch() && b.nearlyDone() {
+		m.report(t.batch - m.first)
 	}
 }
 
 func (m *Meter) advance(now time.Duration) {
-	b, seconds := m.open(), (now - m.now).Seconds()
-	b.seconds, b.slotSeconds, m.now = b.seconds+seconds, b.slotSeconds+float64(m.atWork)*seconds, now
+	b, seconds := m.openBatch(), (now - m.now).Seconds()
+	b.seconds, b.slotSeconds, m.now = b.seconds+seconds, b.slotSeconds+float64(m.active)*seconds, now
 }
 
 func (m *Meter) closeBatch() {
 	m.batches = append(m.batches, batch{peak: m.held})
 	if i := len(m.batches) - 2; m.batches[i].nearlyDone() {
-		m.read(i)
+		m.report(i)
 	}
 	m.park()
 }
 
-// read passes a batch on, once.
-func (m *Meter) read(i int) {
+// report passes a batch on, once.
+func (m *Meter) report(i int) {
 	b := &m.batches[i]
-	if b.read {
+	if b.reported {
 		return
 	}
-	b.read, m.unread = true, max(m.unread, m.first+i+1)
+	b.reported, m.unreported = true, max(m.unreported, m.first+i+1)
 	if b.count == 0 {
 		return
 	}
 	s := new(b.sample(m.now))
-	m.record.add(m.watch.add(s, float64(m.atWork)), b, m.parked)
+	m.record.add(m.detector.add(s, float64(m.active)), b, m.parked)
 }
 
 const (
@@ -162,13 +162,13 @@ const (
 	parkAfter = 8
 	// mostBatches bounds the memory that one unfinished request can keep in use.
 	mostBatches = 128
-	// shortestJam is how long nobody must have been admitted, for those at work to be parked whatever their age.
-	shortestJam = 2 * time.Second
+	// shortestAdmissionGap is how long nobody must have been admitted, for those at work to be parked whatever their age.
+	shortestAdmissionGap = 2 * time.Second
 )
 
-// jammed is for when every slot may be held by a request that never ends. Nothing could then overtake them.
-func (m *Meter) jammed() bool {
-	return m.answers > 0 && m.now-m.lastAdmission > max(shortestJam, parkAfter*m.meanTime)
+// admissionsStopped is for when every slot may be held by a request that never ends. Nothing could then overtake them.
+func (m *Meter) admissionsStopped() bool {
+	return m.answers > 0 && m.now-m.lastAdmission > max(shortestAdmissionGap, parkAfter*m.meanTime)
 }
 
 // park drops old batches, and parks the requests in them that later ones have left far behind.
@@ -176,12 +176,12 @@ func (m *Meter) park() {
 	old := 0
 	for ; old < len(m.batches)-1; old++ {
 		b := &m.batches[old]
-		leftBehind := m.first+old < m.unread && (m.now-b.latest > parkAfter*m.meanTime || len(m.batches)-old > mostBatches)
-		if b.unfinished > 0 && !leftBehind && !m.jammed() {
+		leftBehind := m.first+old < m.unreported && (m.now-b.latest > parkAfter*m.meanTime || len(m.batches)-old > mostBatches)
+		if b.unfinished > 0 && !leftBehind && !m.admissionsStopped() {
 			break
 		}
-		m.read(old)
-		m.atWork, m.parked = m.atWork-b.unfinished, m.parked+b.unfinished
+		m.report(old)
+		m.active, m.parked = m.active-b.unfinished, m.parked+b.unfinished
 	}
 	m.extendTrial()
 	m.batches, m.first = slices.Delete(m.batches, 0, old), m.first+old

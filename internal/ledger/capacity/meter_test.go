@@ -75,13 +75,13 @@ func TestMeterStaysSmallAndLosesCountOfNothing(t *testing.T) {
 				m.Hold(Use{Requests: int64(len(flights) + 1)})
 				flights = append(flights, flight{m.Start(&Request{Path: fmt.Sprintf("/%c", 'a'+random.IntN(30))}, now), now})
 			}
-			require.EqualValues(t, len(flights), m.atWork+m.parked)
+			require.EqualValues(t, len(flights), m.active+m.parked)
 			require.Less(t, len(m.batches), 300)
 		}
 		for len(flights) > 0 {
 			end(0)
 		}
-		assert.Zero(t, m.atWork)
+		assert.Zero(t, m.active)
 		assert.Zero(t, m.parked)
 	}
 }

@@ -31,46 +31,46 @@ type Arrivals struct{ Arrived, Blocked, Admitted uint64 }
 // Read brings the Meter up to date first.
 func (m *Meter) Read(now time.Duration) Reading {
 	m.advance(now)
-	if m.open().unfinished > 0 && m.jammed() {
+	if m.openBatch().unfinished > 0 && m.admissionsStopped() {
 		m.closeBatch()
 	}
 	m.park()
-	m.preview()
-	m.fadeLately()
-	w := &m.watch
-	stalled := w.harmful && !w.queueing && w.recent.MostlyLost(&w.usual)
-	return Reading{m.parked, m.arrivals, w.usual, w.knee(), w.ceiling, w.queueing, w.harmful, stalled, m.trial, m.lately}
+	m.checkUnfinished()
+	m.fadeJustEnded()
+	d := &m.detector
+	stalled := d.harmful && !d.queueing && d.recent.MostlyLost(&d.usual)
+	return Reading{m.parked, m.arrivals, d.usual, d.knee(), d.ceiling, d.queueing, d.harmful, stalled, m.trial, m.justEnded}
 }
 
-// ended counts a request toward JustEnded, and gives the place for its outcome.
-func (m *Meter) ended(t Ticket) *kindTimes {
-	m.lately.count++
-	k := &m.lately.kinds[t.place]
+// countJustEnded counts a request toward JustEnded, and gives the place for its outcome.
+func (m *Meter) countJustEnded(t Ticket) *kindTimes {
+	m.justEnded.count++
+	k := &m.justEnded.kinds[t.place]
 	if k.kind != t.kind {
 		*k = kindTimes{kind: t.kind}
 	}
 	return k
 }
 
-// fewestLately requests stay in JustEnded however old they are, since in a slow service they are all the news there is.
-const fewestLately = 6
+// fewestJustEnded requests stay in JustEnded however old they are, since in a slow service they are all the news there is.
+const fewestJustEnded = 6
 
-func (m *Meter) fadeLately() {
-	kept := max(math.Exp(-(m.now - m.latelyAt).Seconds()), min(fewestLately/max(m.lately.count, 1), 1))
-	m.lately.merge(kept, &Sample{})
-	m.latelyAt = m.now
+func (m *Meter) fadeJustEnded() {
+	kept := max(math.Exp(-(m.now - m.justEndedFadedAt).Seconds()), min(fewestJustEnded/max(m.justEnded.count, 1), 1))
+	m.justEnded.merge(kept, &Sample{})
+	m.justEndedFadedAt = m.now
 }
 
-// preview judges the batches that are mostly unfinished. What gets into a service that thrashes is slow
+// checkUnfinished judges the batches that are mostly unfinished. What gets into a service that thrashes is slow
 // to leave, so a ceiling cannot wait for them. Their ages count only up to the last answer, since a stall is no reason for one.
-func (m *Meter) preview() {
-	for i := max(m.unread-m.first, 0); i < len(m.batches)-1 && m.watch.ceiling == 0; i++ {
+func (m *Meter) checkUnfinished() {
+	for i := max(m.unreported-m.first, 0); i < len(m.batches)-1 && m.detector.ceiling == 0; i++ {
 		b := &m.batches[i]
 		if b.latest >= m.lastAnswer || 2*float64(b.unfinished) <= b.count {
 			continue
 		}
-		if s := b.ifEnded(m.lastAnswer); m.watch.slowerAtHigherLoad(&s) {
-			m.watch.beginSpell(max(float64(m.atWork), s.Load()))
+		if s := b.ifEnded(m.lastAnswer); m.detector.slowerAtHigherLoad(&s) {
+			m.detector.beginSlowdown(max(float64(m.active), s.Load()))
 		}
 	}
 }
@@ -78,20 +78,20 @@ func (m *Meter) preview() {
 // StartTrial empties the Trial, which then takes only requests that are admitted from now on.
 func (m *Meter) StartTrial(now time.Duration) {
 	m.advance(now)
-	if m.open().count > 0 {
+	if m.openBatch().count > 0 {
 		m.closeBatch()
 	}
 	m.trial, m.trialNext = Sample{}, m.first+len(m.batches)-1
 }
 
-// pressedShare is the part of a batch's arrivals that must have found no slot, for it to show what the limit does.
+// blockedShare is the part of a batch's arrivals that must have found no slot, for it to show what the limit does.
 // It is small because the limit may be holding back only a low priority.
-const pressedShare = 0.05
+const blockedShare = 0.05
 
 // extendTrial takes batches in order. The first to be read are the quickest, so a short trial of those would flatter the service.
 func (m *Meter) extendTrial() {
-	for ; m.batches[m.trialNext-m.first].read; m.trialNext++ {
-		if b := &m.batches[m.trialNext-m.first]; float64(b.pressed) > pressedShare*float64(b.arrived) {
+	for ; m.batches[m.trialNext-m.first].reported; m.trialNext++ {
+		if b := &m.batches[m.trialNext-m.first]; float64(b.blocked) > blockedShare*float64(b.arrived) {
 			m.trial.merge(1, new(b.sample(m.now)))
 		}
 	}

@@ -36,40 +36,40 @@ const beyondDoubt = 3
 // ampleRequests give a throughput that can be believed.
 const ampleRequests = 100
 
-func (r *recorder) add(f finding, b *batch, parked int64) {
-	if f.rise > 0 && f.further.Least(beyondDoubt) > f.rise/2 && f.sample.throughput() > 0 {
-		r.noteKnee(f, parked)
+func (r *recorder) add(a assessment, b *batch, parked int64) {
+	if a.loadRise > 0 && a.furtherLoss.LowerBound(beyondDoubt) > a.loadRise/2 && a.sample.throughput() > 0 {
+		r.recordKnee(a, parked)
 	}
-	usual := cmp.Or(r.unqueued, &f.watch.usual)
+	usual := cmp.Or(r.unqueued, &a.detector.usual)
 	r.Parked = max(r.Parked, parked)
-	if b.Wasteful(usual) || f.sample.Wasteful(usual) {
+	if b.Wasteful(usual) || a.sample.Wasteful(usual) {
 		r.Wasted = r.Wasted.max(b.peak)
 		return
 	}
 	r.Answered = r.Answered.max(b.peak)
-	if f.watch.ceiling > 0 {
+	if a.detector.ceiling > 0 {
 		r.Slow = r.Slow.max(b.peak)
 	}
 	// A batch's peak may have come after most of it had started, so its load says better what they were quick under.
 	use := Use{min(int64(math.Ceil(b.Load()))+parked, b.peak.Requests), b.peak.Bytes}
-	if r.Quick.max(use) != r.Quick && r.servedWell(f, usual) {
+	if r.Quick.max(use) != r.Quick && r.servedWell(a, usual) {
 		r.Quick = r.Quick.max(use)
 	}
 }
 
-func (r *recorder) servedWell(f finding, usual *Sample) bool {
+func (r *recorder) servedWell(a assessment, usual *Sample) bool {
 	// Far more answers than at the knee show that the service has grown since, whatever its times are now.
-	if r.Knee > 0 && f.sample.count >= ampleRequests && f.sample.throughput() > clearRise*r.Throughput {
+	if r.Knee > 0 && a.sample.count >= ampleRequests && a.sample.throughput() > clearRise*r.Throughput {
 		return true
 	}
 	// A kind that has not been seen before is as quick as it has ever been, unless others are slow.
-	loss, alike := f.sample.Loss(usual)
-	return loss.Value < asQuick && (alike || f.watch.ceiling == 0)
+	loss, alike := a.sample.Loss(usual)
+	return loss.Value < negligibleLoss && (alike || a.detector.ceiling == 0)
 }
 
-// noteKnee keeps the highest. It takes the higher of the two measures too, and allows for how little may be known of the usual.
-func (r *recorder) noteKnee(f finding, parked int64) {
-	s, usual, knee := f.sample, &f.watch.usual, f.watch.knee()
+// recordKnee keeps the highest. It takes the higher of the two measures too, and allows for how little may be known of the usual.
+func (r *recorder) recordKnee(a assessment, parked int64) {
+	s, usual, knee := a.sample, &a.detector.usual, a.detector.knee()
 	if usual.answers.count >= fewestInBatch && usual.throughput() > 0 {
 		direct, _ := s.byThroughput(usual)
 		knee = max(knee, min(s.Load()*math.Exp(-direct.Value), mostHidden*knee))

@@ -92,9 +92,9 @@ func (s *Sample) Unanswered() bool {
 	return unanswered > (1-hardlyAny)*s.count
 }
 
-// answeredOf is the good answers in s over those that the same kinds of request usually get, and
+// answerRatio is the good answers in s over those that the same kinds of request usually get, and
 // the variance of its logarithm. So a route that is never answered says nothing against the rest.
-func (s *Sample) answeredOf(usual *Sample) (ratio, variance float64) {
+func (s *Sample) answerRatio(usual *Sample) (ratio, variance float64) {
 	var got, expected, sent, was, sentBefore float64
 	for place := range s.kinds {
 		if before, now := &usual.kinds[place], &s.kinds[place]; before.kind == now.kind && before.count > 0 {
@@ -132,7 +132,7 @@ func (s *Sample) MostlyLost(usual *Sample) bool {
 			return false
 		}
 	}
-	ratio, _ := s.answeredOf(usual)
+	ratio, _ := s.answerRatio(usual)
 	// Where other kinds are known to be answered, a run of new ones that are not says nothing of the service.
 	return ratio < farFewer || known == 0 && s.Unanswered() && (usual.count < fewestInBatch || usual.Unanswered())
 }
@@ -142,7 +142,7 @@ const harmfulShare = 0.8
 
 // Wasteful reports that clearly more of the requests failed or were abandoned than is usual for their kinds.
 func (s *Sample) Wasteful(usual *Sample) bool {
-	ratio, _ := s.answeredOf(usual)
+	ratio, _ := s.answerRatio(usual)
 	return ratio < harmfulShare || s.Unanswered()
 }
 
