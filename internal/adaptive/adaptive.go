@@ -9,6 +9,8 @@
 // At first a [review] also raises a limit that cannot show that it is needed, in case the trouble has passed.
 // Once the limit has held nobody back for a while, it opens again.
 //
+// Each limit that is tried gets a trial: a sample of the requests admitted while it held others back.
+//
 // Parked requests, such as streams, get slots on top of the limit.
 package adaptive
 
@@ -26,7 +28,8 @@ const Interval = 20 * time.Millisecond
 // Limiter follows one pool. It has no clock or goroutine, and is not safe for concurrent use.
 type Limiter struct {
 	minLimit, maxLimit float64
-	// target is the limit that is wanted, and level is the way there.
+	// target is the limit that is wanted, and current is the one in force. It rises to the target at once, and falls
+	// to it gradually.
 	target, current float64
 	// ceiling, if not 0, caps the slots of every priority while the limit is open.
 	ceiling float64
@@ -35,13 +38,13 @@ type Limiter struct {
 
 	trial      uint32
 	trialBegan time.Duration
-	moving     bool // the next trial begins when the level reaches the target
+	moving     bool // the next trial begins when current reaches the target
 
-	ended, blocked uint64 // as of the last step
+	ended, blocked uint64 // the Reading's counts, as of the last step
 	blockedAt      time.Duration
 }
 
-// New starts at most.
+// New makes a Limiter that starts open, at maxLimit.
 func New(minLimit, maxLimit int64) *Limiter {
 	l := &Limiter{moving: true}
 	l.SetRange(minLimit, maxLimit)
@@ -50,7 +53,8 @@ func New(minLimit, maxLimit int64) *Limiter {
 
 // SetRange changes the bounds, and keeps what has been learnt within them.
 func (l *Limiter) SetRange(minLimit, maxLimit int64) {
-	if l.minLimit, l.maxLimit = float64(minLimit), float64(maxLimit); l.search == nil {
+	l.minLimit, l.maxLimit = float64(minLimit), float64(maxLimit)
+	if l.search == nil {
 		l.target, l.current = l.maxLimit, l.maxLimit
 	}
 	if target := l.clamp(l.target); target != l.target {
@@ -66,16 +70,19 @@ func (l *Limiter) moveTo(target float64) { l.target, l.moving = l.clamp(target),
 const (
 	// reopenAfter is how long a limit is kept while it holds nobody back.
 	reopenAfter = 10 * time.Second
-	// shortestTrial gives a quick service a good sample, and costs it no time to speak of.
+	// shortestTrial is the least time for a trial. It gives a quick service a large sample, and hardly delays the
+	// search.
 	shortestTrial = 150 * time.Millisecond
-	// firstHeadroom is over a knee that has been seen only in passing.
+	// firstHeadroom multiplies the knee to give the first limit. It is generous because that knee is only a rough
+	// estimate.
 	firstHeadroom = 1.5
-	// notReplaced is the share of finished requests that make no room while the limit falls.
-	// The rest do, so that important work goes in all the while.
+	// notReplaced is the share of finished requests whose slots are taken away while the limit falls. The other slots
+	// are filled again, so that important work is admitted throughout.
 	notReplaced = 0.75
 )
 
-// Step reads the pool, and returns its next settings. at gives those for a limit on slots.
+// Step takes a reading of the pool, and returns its next settings. settingsFor gives the policy's settings for a
+// limit on slots.
 func (l *Limiter) Step(r *ledger.Reading, now time.Duration, settingsFor func(requests int64) ledger.Settings) ledger.Settings {
 	if r.Blocked > l.blocked {
 		l.blocked, l.blockedAt = r.Blocked, now
@@ -97,8 +104,9 @@ func (l *Limiter) Step(r *ledger.Reading, now time.Duration, settingsFor func(re
 	return l.settings(r.Parked, settingsFor(int64(math.Round(l.current))), &open)
 }
 
-// whileOpen starts a search when there is reason to. A priority's threshold is a share of the limit, so
-// a load calls for a limit that is larger by limitPerLoad.
+// whileOpen follows the Reading's ceiling, and starts a search if the load does harm, or if the present limit has
+// held enough requests back. The commonest priority may use only its threshold's share of the limit, so a load is
+// multiplied by limitPerLoad to give the limit that allows it.
 func (l *Limiter) whileOpen(r *ledger.Reading, limitPerLoad float64, now time.Duration) {
 	limit := cmp.Or(l.ceiling*limitPerLoad, l.maxLimit)
 	switch {
@@ -129,12 +137,15 @@ func (l *Limiter) whileSearching(r *ledger.Reading, now time.Duration) {
 	}
 }
 
-// approachTarget brings the level to the target, and then begins a trial.
+// approachTarget moves the current limit toward the target, and begins a trial when it gets there.
 func (l *Limiter) approachTarget(r *ledger.Reading, now time.Duration) {
+	// Slots that are not in use go at once, and the rest go as requests finish.
 	if l.current > l.target {
 		l.current = min(l.current, max(float64(r.Used-r.Parked), l.target)+1) - notReplaced*float64(r.Ended-l.ended)
 	}
-	if l.current, l.ended = max(l.current, l.target), r.Ended; l.moving && l.current == l.target {
+	l.current = max(l.current, l.target)
+	l.ended = r.Ended
+	if l.moving && l.current == l.target {
 		l.trial, l.trialBegan, l.moving = l.trial+1, now, false
 	}
 }

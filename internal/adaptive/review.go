@@ -7,11 +7,12 @@ import (
 	"plimsoll/internal/ledger/capacity"
 )
 
-// A review takes the trouble that began a search for a passing fault, and every few seconds raises a limit
-// that cannot show that it is needed. The search alone would be too slow where requests are few or
-// their times vary widely. In a lasting overload these rises are mistakes, so they stop after a while.
+// A review assumes that the trouble which began a search was a passing fault. Every few seconds it raises the
+// limit, unless there is evidence that the limit is needed. The search alone would recover too slowly where
+// requests are few or their times vary widely. In a lasting overload these rises are mistakes, so they stop after a
+// while.
 type review struct {
-	// usual is the usual as it stood when the search began.
+	// usual is the service with no queue, as it was known when the search began.
 	usual        capacity.Sample
 	limitPerLoad float64
 	stalled      bool
@@ -21,14 +22,15 @@ type review struct {
 	hasRaised      bool
 }
 
-// Reviews are 2 s apart, for 30 s. A slow service gets so many of its mean times instead.
+// Reviews are 2 s apart, for 30 s. For a slow service, each period is instead that multiple of its mean time, if that is longer.
 const (
 	reviewEvery, reviewEveryTimes = 2 * time.Second, 1.5
 	reviewFor, reviewForTimes     = 30 * time.Second, 60
 )
 
 const (
-	// Sheds count as chance up to the square root of the arrivals, and never above fewShed of them.
+	// fewShed is the largest share of arrivals whose shedding is put down to chance. The square root of their number
+	// is another bound.
 	fewShed = 0.15
 	// passingQueue is the most loss that a chance queue explains. It is the logarithm of 2.
 	passingQueue = 0.7
@@ -36,7 +38,7 @@ const (
 	smallRise, largeRise = 1.5, 2.5
 	// pastRetries is a growth in arrivals that is more than clients' retries account for.
 	pastRetries = 4
-	// fewestJustEnded requests are enough to have shown a deep queue.
+	// fewestJustEnded is the fewest requests that would have shown a deep queue, if there were one.
 	fewestJustEnded = 5
 )
 
@@ -66,18 +68,19 @@ func (v *review) next(r *capacity.Reading, limit float64, now time.Duration) (_ 
 		return 0, false
 	}
 	if r.Blocked == last.Blocked {
-		return 0, false // a lull says nothing of what the service can take
+		return 0, false // the limit held nobody back, so nothing was learnt about it
 	}
 	next := v.raise(&r.JustEnded, limit, float64(r.Arrived-last.Arrived), float64(r.Admitted-last.Admitted), since)
 	v.hasRaised = v.hasRaised || next > limit
 	return next, next > limit
 }
 
+// raise proposes a limit from the traffic since the last review. The caller ignores one that is no higher.
 func (v *review) raise(justEnded *capacity.Sample, limit, arrived, admitted float64, since time.Duration) float64 {
 	loss, alike := justEnded.Loss(&v.usual)
 	// If next to nothing is shed, the service is keeping up with its traffic.
 	if arrived-admitted <= min(math.Sqrt(arrived), fewShed*arrived) {
-		if alike && loss.LowerBound(1) >= passingQueue {
+		if alike && loss.LowerBound(capacity.Likely) >= passingQueue {
 			return limit
 		}
 		return smallRise * limit

@@ -17,7 +17,7 @@ const fullDay = 24 * time.Hour
 func Advise(current *policy.Policy, replicas []Observation, memory Memory) ([]byte, error) {
 	var requests uint64
 	var span time.Duration
-	var measured, unmeasured []*advice // the pools' bytes
+	var measured, unmeasured []*advice // the advice on bytes, for pools that did and did not see bodies
 	var suggestions []string
 	sizings := make([]sizing, len(current.Pools))
 	for i, pool := range current.Pools {
@@ -28,7 +28,8 @@ func Advise(current *policy.Policy, replicas []Observation, memory Memory) ([]by
 		all := total(seen)
 		n, _ := all.count()
 		requests, span = requests+n, max(span, all.Last)
-		sizings[i], suggestions = sizePool(pool, seen, current.HeaviestFixed(pool)), append(suggestions, suggest(pool, &all)...)
+		sizings[i] = sizePool(pool, seen, current.HeaviestFixed(pool))
+		suggestions = append(suggestions, suggest(pool, &all)...)
 		if all.Peak.Bytes > 0 {
 			measured = append(measured, &sizings[i].bytes)
 		} else {

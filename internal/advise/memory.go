@@ -13,11 +13,14 @@ type Memory struct {
 	PerByte float64
 }
 
-// fit cuts limits on bytes until together they need no more than the memory. Pools that
-// saw no bodies give way first, but keep a sixteenth between them for any that may come.
+// unmeasuredDivisor keeps a sixteenth of the memory for the pools that saw no bodies, in case some come.
+const unmeasuredDivisor = 16
+
+// fit cuts limits on bytes until together they need no more than the memory. Pools that saw no bodies are cut
+// first.
 func (m Memory) fit(measured, unmeasured []*advice) {
 	bytes := int64(float64(m.Size) / m.PerByte)
-	m.cut(unmeasured, max(bytes-sum(measured), bytes/16))
+	m.cut(unmeasured, max(bytes-sum(measured), bytes/unmeasuredDivisor))
 	m.cut(measured, bytes-sum(unmeasured))
 }
 

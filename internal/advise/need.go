@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// The next run of the same traffic may peak a little higher.
+	// peakHeadroom multiplies a peak, since the next run of the same traffic may peak a little higher.
 	peakHeadroom = 1.4
-	// A slot is held a little longer than the service works on its request.
+	// kneeHeadroom multiplies the knee, since a slot is held a little longer than the service works on its request.
 	kneeHeadroom = 1.2
 )
 
@@ -22,8 +22,8 @@ type need struct {
 	waiters int64
 }
 
-// needOf goes below the peak only on evidence that the service could not take it. Threshold is the
-// share of the pool that this traffic may use.
+// needOf sizes one replica from what it has seen. It goes below the peak only on evidence that the service could
+// not take it. Threshold is the percentage of the pool that this traffic may use.
 func needOf(pool *policy.Pool, s *Seen, threshold int64) (n need) {
 	peak, present := s.Peak.Requests, pool.Limit.Requests*threshold/100/s.Replicas
 	counted := s.Peak.Max(s.CountedPeak)
@@ -45,7 +45,8 @@ func needOf(pool *policy.Pool, s *Seen, threshold int64) (n need) {
 		}
 		n.waiters = min(withHeadroom(peak)-n.requests.value, int64(s.Throughput*pool.QueueWait.Seconds()))
 	case s.Wasted.Requests > s.Answered.Requests:
-		// A stall and an overload both look like this. So the peak neither raises the limit nor is cut off.
+		// A stall and an overload both look like this. So the peak is no reason to raise the present
+		// limit, and no reason to lower it below the peak either.
 		served = s.Answered
 		n.requests = advice{
 			max(withHeadroom(s.Quick.Requests), served.Requests, min(peak, present)),
@@ -76,14 +77,16 @@ func needOf(pool *policy.Pool, s *Seen, threshold int64) (n need) {
 	return n
 }
 
-// fitTenant makes room for what one tenant held. Its cap is a share of the whole limit, which is the room over the threshold.
+// fitTenant raises the advice until the busiest tenant's use fits under its cap. The advice will later be divided
+// by the threshold to give the limit, and the cap is tenantMax percent of that. So the advice must be at least
+// tenant*threshold/tenantMax, rounded up.
 func (s *advice) fitTenant(tenant int64, tenantMax int, threshold int64) {
 	if room := (tenant*threshold + int64(tenantMax) - 1) / int64(tenantMax); room > s.value {
 		*s = advice{room, fmt.Sprintf("%s; raised so that the busiest tenant fits in its %d%%", s.evidence, tenantMax)}
 	}
 }
 
-// withHeadroom is room for a peak.
+// withHeadroom is the slots to allow for a peak. It is always at least one more.
 func withHeadroom(peak int64) int64 {
 	return max(int64(math.Round(peakHeadroom*float64(peak))), peak+1)
 }

@@ -49,7 +49,7 @@ func Observe(set *pools.Set, local bool) Observation {
 	return o
 }
 
-// NewSeen is for a pool that is not shared.
+// NewSeen sums up a pool's figures. It assumes one replica, so the caller sets Replicas for a shared pool.
 func NewSeen(observed ledger.Observed, counts *ledger.Counts) Seen {
 	seen := Seen{Observed: observed, Undecoded: counts.Undecoded, Replicas: 1}
 	for _, p := range ledger.Priorities {
@@ -82,10 +82,11 @@ func total(replicas []Seen) (all Seen) {
 	return all
 }
 
-// count also finds the lowest priority that came.
+// count gives the number of requests, and the lowest priority among them.
 func (s *Seen) count() (requests uint64, lowest ledger.Priority) {
 	for _, p := range ledger.Priorities {
-		if requests += s.Requests[p]; s.Requests[p] > 0 {
+		requests += s.Requests[p]
+		if s.Requests[p] > 0 {
 			lowest = p
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"plimsoll/internal/policy"
 )
 
-// advice is a value and the evidence for it.
+// advice is a value for one setting, and the evidence for it, which becomes its comment in the policy.
 type advice struct {
 	value    int64
 	evidence string
@@ -24,7 +24,8 @@ type sizing struct {
 
 const noTraffic = "no traffic was seen"
 
-// sizePool takes what each replica has seen of the pool. Heaviest is a weight that the policy needs it to hold.
+// sizePool advises on a pool from what each replica has seen of it. heaviestFixed is the largest fixed weight that
+// the policy gives its requests, which must fit even if none was seen.
 func sizePool(pool *policy.Pool, replicas []Seen, heaviestFixed int64) sizing {
 	out := sizing{requests: advice{pool.Limit.Requests, noTraffic}, bytes: advice{pool.Limit.Bytes, noTraffic}, maxBody: advice{pool.MaxBody, noTraffic}}
 	all := total(replicas)
@@ -45,7 +46,8 @@ func sizePool(pool *policy.Pool, replicas []Seen, heaviestFixed int64) sizing {
 	}
 	scale := scaling{pool.Shared, all.Replicas, threshold, lowest.String()}
 	out.requests = scale.limit(requests)
-	if out.requests.value = max(out.requests.value, pool.AdaptiveMin); all.Shed > 0 {
+	out.requests.value = max(out.requests.value, pool.AdaptiveMin)
+	if all.Shed > 0 {
 		out.requests.evidence += fmt.Sprintf("; %d were shed", all.Shed)
 	}
 	if waiters > int64(pool.QueueSize) {
@@ -68,7 +70,7 @@ type resourceNeed struct {
 	fullAt int64
 }
 
-// scaling is what stands between the replicas' needs and the pool's limit.
+// scaling turns the replicas' needs into the pool's limit, allowing for the fleet and the threshold.
 type scaling struct {
 	shared    bool
 	replicas  int64 // in the fleet
@@ -82,7 +84,8 @@ func (c scaling) limit(needs []resourceNeed) advice {
 	for i := range needs {
 		s := &needs[i]
 		s.value = s.value * 100 / c.threshold
-		if sum, fullAt = sum+s.value, max(fullAt, s.fullAt); !c.shared {
+		sum, fullAt = sum+s.value, max(fullAt, s.fullAt)
+		if !c.shared {
 			s.advice = s.cappedAt(s.fullAt)
 		}
 	}
@@ -105,7 +108,8 @@ func (c scaling) limit(needs []resourceNeed) advice {
 	return limit
 }
 
-// cappedAt keeps an overload from raising a limit. A pool that was full has shown only that its limit held.
+// cappedAt keeps an overload from raising a limit. A pool that was full has shown only that its limit held, and not
+// that the service can take more.
 func (s advice) cappedAt(fullAt int64) advice {
 	if fullAt == 0 || s.value <= fullAt {
 		return s
@@ -113,7 +117,11 @@ func (s advice) cappedAt(fullAt int64) advice {
 	return advice{fullAt, "kept, since the pool was full, which says nothing of how much more the service can take; shadow mode would show that"}
 }
 
-// sizeBodies keeps two measures apart: max_body is of bodies before any scale, and bytes is of their weights.
+// bodyHeadroomQuarters allows for a body a quarter larger than the largest seen.
+const bodyHeadroomQuarters = 5
+
+// sizeBodies advises on max_body, and makes sure that bytes can hold the largest body. The two are in different
+// units: max_body is a body's size before any scale, and bytes is its weight.
 func (out *sizing) sizeBodies(pool *policy.Pool, all *Seen, heaviestFixed int64) {
 	out.maxBody.evidence = "no body's size was seen"
 	if all.Largest > 0 {
@@ -125,7 +133,7 @@ func (out *sizing) sizeBodies(pool *policy.Pool, all *Seen, heaviestFixed int64)
 			}
 		}
 	}
-	largest := roundDown(all.Largest * 5 / 4)
+	largest := roundDown(all.Largest * bodyHeadroomQuarters / 4)
 	if all.Oversized > 0 && all.Largest > pool.MaxBody {
 		out.maxBody.value = largest
 		out.maxBody.evidence += fmt.Sprintf(", and %d were too large before", all.Oversized)
@@ -139,8 +147,11 @@ func (out *sizing) sizeBodies(pool *policy.Pool, all *Seen, heaviestFixed int64)
 	}
 }
 
-// roundDown keeps five bits, which loses a sixteenth at most and reads well.
+// significantBits is few enough for a size to read well, and loses a sixteenth of it at most.
+const significantBits = 5
+
+// roundDown gives a round number of bytes.
 func roundDown(bytes int64) int64 {
-	shift := max(bits.Len64(uint64(bytes))-5, 0)
+	shift := max(bits.Len64(uint64(bytes))-significantBits, 0)
 	return bytes >> shift << shift
 }

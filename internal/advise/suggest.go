@@ -76,7 +76,8 @@ func meanTime(r capacity.Route) time.Duration {
 	return time.Duration(r.Seconds / float64(r.Requests) * float64(time.Second))
 }
 
-// slowRoutes takes them quickest first. Health checks do not set the pace, since they should be exempt.
+// slowRoutes picks the routes that would be better in a pool of their own. Its argument must be sorted quickest
+// first. Health checks are left out of the median, since they should be exempt.
 func slowRoutes(routes []capacity.Route) []capacity.Route {
 	routes = slices.DeleteFunc(slices.Clone(routes), func(r capacity.Route) bool { return healthCheck.MatchString(r.Path) })
 	var requests, passed int64
@@ -96,16 +97,18 @@ func slowRoutes(routes []capacity.Route) []capacity.Route {
 // match is a rule's conditions for a route.
 func match(r capacity.Route) string {
 	segments := strings.Split(r.Path, "/")
-	whole := len(segments) <= capacity.MostSegments // the first is empty
+	whole := len(segments) <= capacity.MostSegments // the path was not cut short; the first of the segments is empty
 	key, path := "path", r.Path
 	switch {
 	case slices.Contains(segments, "*"):
 		for i, segment := range segments {
-			if segments[i] = regexp.QuoteMeta(segment); segment == "*" {
+			segments[i] = regexp.QuoteMeta(segment)
+			if segment == "*" {
 				segments[i] = "[^/]+"
 			}
 		}
-		if key, path = "regex", strings.Join(segments, "/"); !whole {
+		key, path = "regex", strings.Join(segments, "/")
+		if !whole {
 			path += "(/.*)?"
 		}
 	case !whole:

@@ -11,18 +11,18 @@ import (
 // Most services finish a request whose client has left. So an abandoned request keeps its
 // room until there is reason to think that the service is done with it:
 //
-//   - a good answer to a request that was delivered later, unless it was too quick to prove anything;
+//   - a good answer to a request that was delivered later, unless it was quick enough to have come from a cache;
 //   - a probe, when abandoned work keeps a waiter out and no such answer comes (see probe.go);
 //   - Settings.Linger passing, while nobody lacks room.
 
 // AbandonedWork is what an abandoned request holds.
 type AbandonedWork struct {
 	entry       Entry
-	abandonedAt time.Duration // when its client did
-	// minAnswerTime is the least that an answer must have taken to count as evidence.
+	abandonedAt time.Duration
+	// minAnswerTime is how long a later request must have taken, for its answer to show that this one is over.
 	minAnswerTime time.Duration
-	// bytesUntil is how long a large body stays, whatever the evidence. A service that is
-	// short of memory need not be slow.
+	// bytesUntil is the time until which a large body keeps its bytes, even once its slot is freed. A service can be
+	// short of memory and still answer quickly, so answers prove nothing about bytes.
 	bytesUntil time.Duration
 }
 
@@ -32,22 +32,25 @@ type abandonedSet struct {
 	total Amount
 	// due is the soonest that time alone may free one, or 0 if there is none.
 	due time.Duration
-	// lastKeptUp is the last time that the service was seen to keep up, and lacked the last that a request waited.
+	// lastKeptUp is the last time that an answer showed the service to be keeping up, and lastWait is the last time
+	// that a request was waiting.
 	lastKeptUp, lastWait time.Duration
 	probes
 }
 
-// quietPeriod is how long after the last wait it is taken that nobody lacks room.
+// quietPeriod is how long the queue must have been empty, for time alone to free abandoned work.
 const quietPeriod = time.Second
 
 // Abandon ends a request that has had no answer. If the service may still be working on
 // it, what it held passes to the AbandonedWork that is returned.
 func (b *Book) Abandon(e *Entry, now time.Duration) *AbandonedWork {
-	if b.Cancel(e, now); e.held.Requests == 0 {
+	b.Cancel(e, now)
+	if e.held.Requests == 0 {
 		return nil
 	}
 	e.outcome = capacity.Abandoned
-	// What only shadow mode let in would not have been there to keep.
+	// Only a request that the service has whole and has not answered leaves work behind. One that
+	// only shadow mode let in leaves none, since enforcement would have refused it.
 	if e.stage != working || b.settings.Linger == 0 || e.Shadowed != nil && b.settings.Shadow {
 		b.Release(e, now)
 		return nil
@@ -59,7 +62,7 @@ func (b *Book) Abandon(e *Entry, now time.Duration) *AbandonedWork {
 	b.finish(e, now)
 	b.observer.Demanded(e.Priority, Amount{}.Minus(e.held))
 	work.entry, e.held = *e, Amount{}
-	work.entry.Waker = nil // which would keep the whole exchange
+	work.entry.Waker = nil // or the whole exchange would stay in memory
 	b.addAbandoned(work, now)
 	b.dispatch(now)
 	return work
@@ -67,6 +70,8 @@ func (b *Book) Abandon(e *Entry, now time.Duration) *AbandonedWork {
 
 func (b *Book) addAbandoned(work *AbandonedWork, now time.Duration) {
 	set, e := &b.abandoned, &work.entry
+	// The first abandoned request starts the schedule of probes. An abandoned probe does not restart it, so the gaps
+	// go on growing.
 	if set.total.Requests == 0 && !e.probe {
 		set.lastKeptUp, set.nextProbe = max(set.lastKeptUp, e.delivered), now+b.minProbeGap()
 	}
@@ -77,10 +82,11 @@ func (b *Book) addAbandoned(work *AbandonedWork, now time.Duration) {
 	b.observer.Used(b.reportedUse(), b.used, Amount{})
 }
 
+// dueBy brings the next Tick forward to that time, unless it is due sooner.
 func (set *abandonedSet) dueBy(at time.Duration) { set.due = min(cmp.Or(set.due, at), at) }
 
-// freeOnAnswer frees the work that the answer to e shows to be over. A quick one counts
-// only after Linger, and only if it is surely the service's.
+// freeOnAnswer frees the abandoned work that was delivered before e, which has just been answered. An unusually
+// quick answer counts only after Linger, and only if it is surely from the service and not the proxy.
 func (b *Book) freeOnAnswer(e *Entry, fromService bool, now time.Duration) {
 	set, took := &b.abandoned, now-e.delivered
 	before := set.total
@@ -89,7 +95,9 @@ func (b *Book) freeOnAnswer(e *Entry, fromService bool, now time.Duration) {
 		if work.entry.delivered >= e.delivered {
 			break
 		}
-		if keepsUp = keepsUp || took >= work.minAnswerTime; took >= work.minAnswerTime || fromService && now-work.abandonedAt >= b.settings.Linger {
+		slowEnough := took >= work.minAnswerTime
+		keepsUp = keepsUp || slowEnough
+		if slowEnough || fromService && now-work.abandonedAt >= b.settings.Linger {
 			b.freeAbandoned(work, now)
 		}
 	}
@@ -102,7 +110,7 @@ func (b *Book) freeOnAnswer(e *Entry, fromService bool, now time.Duration) {
 	}
 }
 
-// freeAbandoned frees the slot, and the bytes unless they must stay longer. The caller sweeps.
+// freeAbandoned frees the slot, and the bytes unless they must stay longer. The caller must then call removeFreed.
 func (b *Book) freeAbandoned(work *AbandonedWork, now time.Duration) {
 	set, e := &b.abandoned, &work.entry
 	freed := e.held
@@ -120,12 +128,13 @@ func (b *Book) freeAbandoned(work *AbandonedWork, now time.Duration) {
 
 func (b *Book) removeFreed() {
 	set := &b.abandoned
-	if set.all = slices.DeleteFunc(set.all, func(work *AbandonedWork) bool { return work.entry.held == Amount{} }); len(set.all) == 0 {
+	set.all = slices.DeleteFunc(set.all, func(work *AbandonedWork) bool { return work.entry.held == Amount{} })
+	if len(set.all) == 0 {
 		set.due = 0
 	}
 }
 
-// ReleaseAbandoned frees a AbandonedWork whose request turns out to have been answered. It is safe to call late.
+// ReleaseAbandoned frees abandoned work whose request turns out to have been answered. It is safe to call late.
 func (b *Book) ReleaseAbandoned(work *AbandonedWork, now time.Duration) {
 	work.bytesUntil = 0
 	b.freeAbandoned(work, now)
@@ -142,7 +151,7 @@ func (b *Book) Due() time.Duration {
 	return set.due
 }
 
-// Tick does what the passing of time calls for.
+// Tick frees the abandoned work that has expired, and sends a probe if one is due.
 func (b *Book) Tick(now time.Duration) {
 	b.expireAbandoned(now)
 	b.dispatch(now)
@@ -153,7 +162,7 @@ func (b *Book) expireAbandoned(now time.Duration) {
 	if !b.queue.empty() {
 		set.lastWait = now
 	}
-	set.due, set.nextProbe = 0, min(set.nextProbe, now+linger) // which a reload may have lowered
+	set.due, set.nextProbe = 0, min(set.nextProbe, now+linger) // a reload may have lowered Linger
 	for _, work := range set.all {
 		work.bytesUntil = min(work.bytesUntil, work.abandonedAt+linger)
 		if expires := max(work.abandonedAt+linger, set.lastWait+min(quietPeriod, linger)); work.entry.held.Requests == 0 || now >= expires {

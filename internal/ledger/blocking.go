@@ -38,7 +38,8 @@ func (b *blocked) await(ctx context.Context, v Verdict) error {
 	for clock := b.pool.clock; v.Until != 0; {
 		woken := make(chan struct{})
 		// The wait may have ended before there was a channel to say so.
-		if b.woken.Store(&woken); b.Poll(clock.Now()).Until != 0 {
+		b.woken.Store(&woken)
+		if b.Poll(clock.Now()).Until != 0 {
 			select {
 			case <-woken:
 			case <-time.After(v.Until - clock.Now()):

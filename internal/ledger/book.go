@@ -11,7 +11,7 @@ import (
 // Book is a pool's accounts. Times are measured from any fixed moment. It is not
 // safe for concurrent use.
 type Book struct {
-	// These gather what has happened until the Book's user empties them.
+	// These collect the results of each call. The caller acts on them and empties them.
 	Decided []*Entry // their waits have ended
 	Evicted []*Entry // stalled, and in another's way
 	Sheds   []Shed
@@ -24,12 +24,12 @@ type Book struct {
 	evicting              Amount        // what evicted entries are about to give back
 	overtaken             int64         // bytes held by bodies that passed a larger one
 	guessed               int64         // bytes held for bodies whose size is not known yet
-	now                   time.Duration // of the event in hand
+	now                   time.Duration // of the event being handled
 	holders               int           // entries that hold bytes
 	arrivals              uint64
 	draining, drainingAll bool
 	queue                 queue
-	meanHold              mean // of recent requests that ended well, each cut to twice the queue's wait
+	meanHold              mean // how long recent requests that ended well held their slots
 	times                 responseTimes
 	abandoned             abandonedSet
 	attention             attention
@@ -94,12 +94,14 @@ func (b *Book) Admit(e *Entry, now time.Duration) {
 // Resize changes the bytes that e holds. Only growth can wait or fail, and a failure
 // leaves e holding what it held.
 func (b *Book) Resize(e *Entry, bytes int64, now time.Duration) {
-	if e.Err = nil; e.held.Requests == 0 || e.Waiting() {
+	e.Err = nil
+	if e.held.Requests == 0 || e.Waiting() {
 		e.Err = context.Canceled
 		return
 	}
 	bytes = max(bytes, 0)
-	// The limit may have been lowered since its admission, and a clamp would hide real bytes.
+	// Growth is refused instead of clamped, since a clamp would leave real bytes uncounted. What e
+	// already holds is always allowed, as the limit may have been lowered since its admission.
 	if bytes > max(e.held.Bytes, b.settings.Max.Bytes) && b.Refuse(e, ErrTooLarge) {
 		e.Err = ErrTooLarge
 		return
@@ -112,7 +114,7 @@ func (b *Book) Resize(e *Entry, bytes int64, now time.Duration) {
 		b.dispatch(now)
 		return
 	}
-	// A request that holds no bytes brings new work, such as a stream's next message.
+	// A request that holds no bytes brings new work, such as a stream's next message, so it queues like a new request.
 	w := waiter{entry: e, need: more, kind: firstBytes}
 	if e.held.Bytes > 0 {
 		w.kind = topUp
@@ -121,6 +123,7 @@ func (b *Book) Resize(e *Entry, bytes int64, now time.Duration) {
 	b.ask(w, now)
 }
 
+// endGrowth lets another body of e's priority be the one that may pass its threshold.
 func (b *Book) endGrowth(e *Entry) {
 	if b.finishing[e.Priority] == e {
 		b.finishing[e.Priority] = nil
@@ -176,11 +179,15 @@ func (b *Book) Release(e *Entry, now time.Duration) {
 	b.dispatch(now)
 }
 
-// finish is the end of an admitted request, apart from what it holds.
+// longestHoldInWaits caps each time that goes into meanHold, as a multiple of Settings.QueueWait. Otherwise one
+// long stream would make the whole queue look too slow to serve.
+const longestHoldInWaits = 2
+
+// finish records the end of an admitted request. It leaves the caller to free or keep its room.
 func (b *Book) finish(e *Entry, now time.Duration) {
 	b.observer.Finished(e, now)
 	if e.outcome == capacity.Good {
-		b.meanHold.add(min(now-e.since, 2*b.settings.QueueWait))
+		b.meanHold.add(min(now-e.since, longestHoldInWaits*b.settings.QueueWait))
 	}
 	if e.waited {
 		b.recordWaiterEnd(e, e.outcome == capacity.Abandoned, now)
@@ -195,12 +202,13 @@ func (b *Book) Utilization() float64 { return 100 * b.reportedUse().shareOf(b.se
 
 func (b *Book) clamp(bytes int64) int64 {
 	if b.settings.Shadow {
-		return max(bytes, 0) // the true demand
+		return max(bytes, 0) // shadow mode reports the true demand
 	}
 	return min(max(bytes, 0), b.settings.Max.Bytes)
 }
 
-// ask takes the wish by value so that one met at once costs no allocation.
+// ask grants, queues or sheds a request for room. It takes the waiter by value, so that one that is granted at once
+// costs no allocation.
 func (b *Book) ask(asked waiter, now time.Duration) {
 	asked.since = now
 	if b.settings.Shadow {
@@ -212,21 +220,24 @@ func (b *Book) ask(asked waiter, now time.Duration) {
 		return
 	}
 	w := new(asked)
-	// There is no use in admitting it with less than its usual time left.
+	// There is no use in admitting it with less than its usual time left. The least is 1 ns, since 0 means no deadline.
 	if e := w.entry; e.Deadline != 0 && !e.hadBytes {
 		w.deadline = max(e.arrived+e.Deadline-b.times.typical(e), 1)
 	}
 	b.arrivals++
 	w.arrival, w.entry.waiter = b.arrivals, w
-	if b.now = now; w.kind != topUp {
+	b.now = now
+	if w.kind != topUp {
 		b.beforeEnqueue(&b.queue.levels[w.entry.Priority], now)
 	}
 	b.queue.add(w)
 	b.observer.Demanded(w.entry.Priority, w.need)
-	if b.dispatch(now); !w.entry.Waiting() {
+	b.dispatch(now)
+	if !w.entry.Waiting() {
 		return
 	}
-	switch b.observer.Lacked(b.lacking(w)); {
+	b.observer.Lacked(b.lacking(w))
+	switch {
 	case b.drains(w):
 		b.shed(w, Draining)
 	case w.kind != topUp && b.queue.length > b.settings.QueueSize:
@@ -257,7 +268,8 @@ func (b *Book) grant(w *waiter, now time.Duration) {
 	}
 }
 
-// charge changes what a live request holds, which is also its demand.
+// charge changes what a live request holds, and its priority's demand with it. Abandoned work is not demand, so it
+// calls changeUse directly.
 func (b *Book) charge(e *Entry, change Amount) {
 	b.observer.Demanded(e.Priority, change)
 	b.changeUse(e, change)
@@ -282,6 +294,7 @@ func (b *Book) changeUse(e *Entry, change Amount) {
 	}
 }
 
+// decide takes w out of the queue and reports the outcome. If that is nil, the caller must grant w.
 func (b *Book) decide(w *waiter, outcome error) {
 	b.queue.remove(w)
 	b.abandoned.lastWait = b.now

@@ -3,8 +3,8 @@ package ledger
 // Demand is what a pool's requests have asked for lately, whether or not they got it.
 type Demand struct {
 	Used Amount
-	// Wanted is what each priority holds and waits for: midway between now and its peak
-	// since the last look, with what it was refused for want of a queue on top.
+	// Wanted is what each priority holds and waits for, midway between its present value and its peak since the last
+	// TakeDemand. What was refused without a chance to wait is added to that.
 	Wanted [NumPriorities]Amount
 	// First is the priority of the first waiter, and Need the least limit that would
 	// let it in. Need is zero if nobody waits.
@@ -22,7 +22,7 @@ func (d *demand) change(p Priority, by Amount) {
 	d.peak[p] = d.peak[p].Max(d.asked[p])
 }
 
-// TakeDemand starts the peaks afresh, so it suits only one reader.
+// TakeDemand returns the demand and resets its peaks, so it suits only one reader.
 func (s *Stats) TakeDemand(b *Book) Demand {
 	d := Demand{Used: b.used}
 	for p := range d.Wanted {

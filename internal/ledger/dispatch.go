@@ -5,7 +5,8 @@ import (
 	"time"
 )
 
-// dispatch admits every waiter that may go, and does what it can for the rest.
+// dispatch admits every waiter that fits. For those that do not, it breaks a deadlock, sends a probe or evicts
+// stalled uploads.
 func (b *Book) dispatch(now time.Duration) {
 	if b.queue.empty() {
 		return
@@ -27,12 +28,15 @@ func (b *Book) dispatch(now time.Duration) {
 	}
 }
 
-// next finds the first waiter that fits and has nobody ahead of it short of what it
-// needs, and the first that is short of bytes. Slots need no such tracking: ceilings
-// fall with priority, so whoever stands behind a waiter that lacks one lacks one too.
+// next finds the waiter to admit, and the first that is short of bytes. Either may be nil. The one to admit is the
+// first that fits and has nobody ahead of it short of what it needs.
+//
+// Only bytes need such tracking. Ceilings fall with priority, so whoever is behind a waiter that lacks a slot lacks
+// one too.
 func (b *Book) next() (best, short *waiter) {
 	if i := slices.IndexFunc(b.queue.topUps, b.mayGrow); i >= 0 {
-		if short = b.queue.topUps[i]; !b.lacksBytes(short) {
+		short = b.queue.topUps[i]
+		if !b.lacksBytes(short) {
 			return short, nil
 		}
 	}
@@ -49,7 +53,8 @@ func (b *Book) next() (best, short *waiter) {
 			switch {
 			case w == nil || short != nil:
 			case b.lacksBytes(w):
-				if short = w; w == first {
+				short = w
+				if w == first {
 					l.pinnedHead = w
 				}
 			case !b.lacksSlot(w):
@@ -66,8 +71,8 @@ func (b *Book) next() (best, short *waiter) {
 	return best, short
 }
 
-// deadlocked reports that nobody who holds bytes can finish without more, and that
-// no higher limit is coming to help.
+// deadlocked reports that every holder of bytes is waiting for more, and that the first of them would not fit even
+// if the limit rose to its maximum.
 func (b *Book) deadlocked(short *waiter) bool {
 	return short != nil && short.kind == topUp && len(b.queue.topUps) == b.holders && b.used.Bytes+short.need.Bytes > b.settings.Max.Bytes
 }

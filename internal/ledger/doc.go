@@ -3,14 +3,16 @@
 // A pool limits two resources, slots and bytes. A request takes one slot and its
 // weight in bytes in one step. It fits when, for each resource that it needs, the
 // use before it is below its priority's ceiling and the use with it is within the
-// limit.
+// limit. A ceiling is the priority's threshold, as an amount instead of a percentage.
 //
-// A request that does not fit waits. Waiters stand by priority, then by how little
+// A request that does not fit waits. Waiters are ordered by priority, then by how little
 // of the pool their tenant holds, then by arrival. One is admitted when it fits and
 // nobody ahead of it is short of a resource that it needs. So small bodies cannot
-// starve a large one, and a large one does not hold up a request without a body. A
-// request in flight that needs more bytes stands ahead of them all, and is held to
-// its ceiling too, apart from one at a time that may pass it in order to finish.
+// starve a large one, and a large one does not hold up a request without a body.
+//
+// A request in flight that holds bytes and needs more is a top-up, and goes ahead of
+// the whole queue. Ceilings apply to it too, but one top-up of each priority at a time
+// may exceed its ceiling in order to finish.
 //
 // A request that ends with no answer keeps its room for as long as the service may
 // still be working on it. See [Book.Abandon].

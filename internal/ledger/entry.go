@@ -14,13 +14,14 @@ type Request struct {
 	Bytes    int64
 	// Guess is what a body of unknown size may come to. It is reserved only while bytes are plentiful.
 	Guess int64
-	// MayGrowTo is the most that its first growth can ask for.
+	// MayGrowTo is the most bytes that the request's first Resize can ask for.
 	MayGrowTo int64
 	// Undecoded marks a compressed body that is weighed as it is sent, so that the operator can be told.
 	Undecoded bool
 	// Oversized marks a request that can never fit. Only shadow mode admits it.
 	Oversized bool
-	// MaxBody is the cap on size that it has passed, if any. It is 0 if it is too large only for the pool's bytes.
+	// MaxBody is the cap on a body's size that the request has exceeded. It is 0 if there is none, or if the request
+	// is too large only for the pool's bytes.
 	MaxBody int64
 	// Deadline, if not 0, is how long from its arrival the request may wait to be let
 	// in. It does not apply once some of its body is in, as a proxy's timeout starts when the body ends.
@@ -33,12 +34,12 @@ type Request struct {
 	Waker Waker
 }
 
-// Entry is one request's line in a Book, from its arrival to its release.
+// Entry is one request's record in a Book, from its arrival to its release.
 type Entry struct {
 	Request
 	// Err is the outcome of the last Admit or Resize, once it is no longer waiting.
 	Err error
-	// Shadowed is the refusal that shadow mode spared it, if any.
+	// Shadowed is the refusal that it would have had outside shadow mode, if any.
 	Shadowed *ShedError
 
 	tenant   *tenant
@@ -56,12 +57,12 @@ type Entry struct {
 	evictedFor Resource
 	evicting   Amount // its part of Book.evicting
 
-	since, delivered time.Duration // since is its admission
+	since, delivered time.Duration // when it was admitted, and when the service had all of it
 	stage            stage
 	outcome          capacity.Outcome
-	waited           bool // to be admitted
+	waited           bool // it was queued before its admission
 	attention        Attention
-	bytesShort       bool // when it was admitted
+	bytesShort       bool // see Book.bytesShort
 	probe            bool // it took the place of abandoned work
 	ticket           capacity.Ticket
 }

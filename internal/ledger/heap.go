@@ -2,7 +2,7 @@ package ledger
 
 import "container/heap"
 
-// indexedHeap is a heap whose members remember their place, so that any of them can
+// indexedHeap is a heap whose members remember their position, so that any of them can
 // leave or move without a search.
 type indexedHeap[T any] struct {
 	members  []*T

@@ -33,7 +33,8 @@ func (o *Observed) recordEnd(e *Entry) {
 	o.Largest, o.Heaviest = max(o.Largest, e.size), max(o.Heaviest, e.held.Bytes)
 }
 
-// recordUse takes what is held, and the limit that is enforced on it. A peak under a higher limit shows more than FullAt did.
+// recordUse takes what is held, and the limit that is enforced on it. A new peak under another limit was not kept
+// down by the old one, so it clears FullAt.
 func (o *Observed) recordUse(held, enforced Amount) {
 	if held.Requests > o.Peak.Requests && o.FullAt.Requests != enforced.Requests {
 		o.FullAt.Requests = 0
@@ -44,7 +45,8 @@ func (o *Observed) recordUse(held, enforced Amount) {
 	o.Peak = o.Peak.Max(held)
 }
 
-// recordShortage is for a request that has had to wait. A peak from a time of higher limits still stands.
+// recordShortage sets FullAt for a request that has had to wait. It does not if the peak is above the limit, since
+// that peak comes from a time when this limit was not in force.
 func (o *Observed) recordShortage(r Resource, enforced Amount) {
 	switch {
 	case r == Requests && o.Peak.Requests <= enforced.Requests:

@@ -11,17 +11,18 @@ type Observer interface {
 	Configured(s *Settings, now time.Duration)
 	// Arrived is for each request that asks for a slot.
 	Arrived(p Priority, lacksSlot bool)
-	// Lacked is for each wish that cannot be met at once, outside shadow mode.
+	// Lacked is for each Admit or Resize that cannot be granted at once, outside shadow mode.
 	Lacked(r Resource)
 	Admitted(e *Entry, waited, now time.Duration)
 	// Finished is for the end of an admitted request, while it still holds its room.
 	Finished(e *Entry, now time.Duration)
 	Cancelled(e *Entry)
-	// Refused has what e was turned away without, if it never got to wait for it.
+	// Refused is for each refusal. Unmet is what e needed, if it was given no chance to wait for that.
 	Refused(e *Entry, why ShedError, shadow bool, unmet Amount)
 	// Demanded is a change in what a priority holds and waits for.
 	Demanded(p Priority, change Amount)
-	// Used is the use of the pool, and of the tenant concerned, after a change.
+	// Used is the use of the pool, and of the tenant concerned, after a change. Counted differs
+	// from total only in shadow mode, where total leaves out abandoned work.
 	Used(total, counted, tenant Amount)
 }
 
@@ -40,7 +41,8 @@ type Stats struct {
 
 // Configured implements Observer, as the methods that follow it do.
 func (s *Stats) Configured(settings *Settings, now time.Duration) {
-	if s.enforced = settings.Max; settings.Shadow {
+	s.enforced = settings.Max
+	if settings.Shadow {
 		s.enforced = Amount{}
 	}
 	if settings.Trial != s.trial && s.meter != nil {
@@ -51,18 +53,20 @@ func (s *Stats) Configured(settings *Settings, now time.Duration) {
 
 // Arrived counts an arrival.
 func (s *Stats) Arrived(p Priority, lacksSlot bool) {
-	if s.commonest.vote(p); s.meter == nil {
+	s.commonest.vote(p)
+	if s.meter == nil {
 		s.meter = capacity.NewMeter()
 	}
 	s.meter.Arrive(lacksSlot)
 }
 
-// Lacked notes that the limit has held a request back.
+// Lacked records that the limit has held a request back.
 func (s *Stats) Lacked(r Resource) { s.observed.recordShortage(r, s.enforced) }
 
-// Admitted notes the load that e meets.
+// Admitted counts e, and starts to measure it.
 func (s *Stats) Admitted(e *Entry, waited, now time.Duration) {
-	if s.counts.Admitted[e.Priority]++; e.Undecoded {
+	s.counts.Admitted[e.Priority]++
+	if e.Undecoded {
 		s.counts.Undecoded++
 	}
 	s.counts.Wait.observe(&TimeBounds, int64(waited))
@@ -101,7 +105,7 @@ func (s *Stats) Refused(e *Entry, why ShedError, shadow bool, unmet Amount) {
 // Demanded follows the demand and its peaks.
 func (s *Stats) Demanded(p Priority, change Amount) { s.demand.change(p, change) }
 
-// Used follows the use and its peaks. Counted has the abandoned work that shadow mode leaves out of the total.
+// Used follows the use and its peaks.
 func (s *Stats) Used(total, counted, tenant Amount) {
 	s.observed.TenantPeak, s.observed.CountedPeak = s.observed.TenantPeak.Max(tenant), s.observed.CountedPeak.Max(counted)
 	s.used, s.peak = total, s.peak.Max(total)

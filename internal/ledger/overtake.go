@@ -1,5 +1,9 @@
 package ledger
 
+// overtakeDivisor allows the bodies that have overtaken an eighth of the limit on bytes, so that they delay the
+// large one little.
+const overtakeDivisor = 8
+
 // overtaker finds a small body of the level that may pass short, which waits for bytes.
 //
 // The bodies in flight that have overtaken hold at most an eighth of the limit, and
@@ -11,9 +15,10 @@ func (b *Book) overtaker(l *level, short *waiter) *waiter {
 	if !s.Overtake || short.kind == topUp {
 		return nil
 	}
-	allowance := min(s.Limit.Bytes/8, s.Limit.Bytes-short.need.Bytes, s.Ceilings[short.entry.Priority].Bytes-1)
+	allowance := min(s.Limit.Bytes/overtakeDivisor, s.Limit.Bytes-short.need.Bytes, s.Ceilings[short.entry.Priority].Bytes-1)
 	w := l.smallest.first()
-	// One whose tenant is at its cap must not hide the rest. It keeps its usual place.
+	// A waiter whose tenant is at its cap would hide the others behind it in this heap, so it is
+	// taken out. It keeps its usual place in the queue.
 	for ; w != nil && w.entry.tenant.cappedFor(w.kind); w = l.smallest.first() {
 		l.smallest.set(w, false)
 	}

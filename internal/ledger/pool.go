@@ -56,7 +56,7 @@ func (p *Pool) Drain(all bool) {
 	p.book.Drain(all, now)
 }
 
-// Read is for the adaptive limit.
+// Read gives the adaptive limit its measurements.
 func (p *Pool) Read() Reading {
 	now := p.lock(p.clock.Now())
 	defer p.unlock()
@@ -73,7 +73,7 @@ func (p *Pool) Observed() Observed {
 // Shortages has a value whenever a request has lacked room since it was last read.
 func (p *Pool) Shortages() <-chan struct{} { return p.shortages }
 
-// TakeDemand starts the peaks afresh, so it suits only one reader.
+// TakeDemand returns the demand and resets its peaks, so it suits only one reader.
 func (p *Pool) TakeDemand() Demand {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -126,15 +126,20 @@ func (p *Pool) Snapshot() Snapshot {
 	return p.stats.Snapshot(p.book)
 }
 
-// lock returns the time to use. Callers read the clock before they get the lock, and the
-// Book must never see it fall. Each defers its unlock, so that a panic fails only its own request.
+// lock takes the lock and returns the time to use. Callers read the clock before they get the lock, so their times
+// may arrive out of order, and the Book must never see time go back. Each caller defers its unlock, so that a panic
+// fails only its own request.
 func (p *Pool) lock(now time.Duration) time.Duration {
 	p.mu.Lock()
 	p.now = max(p.now, now)
 	return p.now
 }
 
-// unlock passes on what the Book has decided.
+// usualWakers is how many requests one call can wake without an allocation.
+const usualWakers = 4
+
+// unlock releases the lock, and then wakes the requests that the Book has decided on and reports its sheds. It also
+// sets the timer for the Book's next Tick.
 func (p *Pool) unlock() {
 	b := p.book
 	if due := b.Due(); due != 0 && (p.timerAt == 0 || due < p.timerAt) {
@@ -144,7 +149,7 @@ func (p *Pool) unlock() {
 		p.mu.Unlock()
 		return
 	}
-	wakers := make([]Waker, 0, 4)
+	wakers := make([]Waker, 0, usualWakers)
 	for _, e := range b.Decided {
 		if e.asleep && !e.Waiting() {
 			e.asleep, wakers = false, append(wakers, e.Waker)
@@ -170,7 +175,8 @@ func (p *Pool) unlock() {
 }
 
 func (p *Pool) setTimerLocked(at time.Duration) {
-	if p.timerAt = at; p.timer == nil {
+	p.timerAt = at
+	if p.timer == nil {
 		p.timer = time.AfterFunc(at-p.now, p.tick)
 	} else {
 		p.timer.Reset(at - p.now)

@@ -2,12 +2,13 @@ package ledger
 
 import "time"
 
-// A pool that is full of abandoned work admits nobody, so it would never hear that the
-// service is well. A probe lets one waiter in, in exchange for the oldest abandoned request.
-// Probes thin out while they go unanswered, so that they add little to a service that is stuck.
+// probes is the schedule of probes. A pool that is full of abandoned work admits nobody, so it would never learn
+// that the service is well. A probe lets one waiter in, in exchange for the oldest abandoned request. Probes become
+// rarer while they go unanswered, so that they add little to a service that is stuck.
 type probes struct {
 	nextProbe time.Duration
-	// lastProbed had the last one. Priorities take turns, or a more important client that always leaves would get them all.
+	// lastProbed is the priority of the last probe. Priorities take turns, or
+	// a more important client that always leaves would get them all.
 	lastProbed Priority
 }
 
@@ -16,16 +17,16 @@ const (
 	probeGapFloor = 100 * time.Millisecond
 	// harmlessWait is a wait that leaves nearly any client time for an answer.
 	harmlessWait = 250 * time.Millisecond
-	// probeBackoff is the time since the last evidence, over the gap to the next probe.
+	// probeBackoff makes the gap to the next probe a quarter of the time since the service last kept up.
 	probeBackoff = 4
 )
 
-// minProbeGap gives a healthy service the time to answer by itself.
+// minProbeGap is the least time before a probe. It gives a healthy service the time to answer by itself.
 func (b *Book) minProbeGap() time.Duration {
 	return min(max(b.usualHold(), probeGapFloor), b.settings.Linger)
 }
 
-// probe reports whether it has admitted a waiter.
+// probe admits a waiter in place of abandoned work, if a probe is due. It reports whether it did.
 func (b *Book) probe(now time.Duration) bool {
 	set := &b.abandoned
 	if set.total.Requests == 0 || now < set.nextProbe {
@@ -35,7 +36,8 @@ func (b *Book) probe(now time.Duration) bool {
 	keptOut := 0
 	for i := range Priority(NumPriorities) {
 		if w := b.probeCandidate((set.lastProbed+1+i)%NumPriorities, now); w != nil {
-			if keptOut++; chosen == nil {
+			keptOut++
+			if chosen == nil {
 				chosen = w
 			}
 		}
@@ -44,17 +46,18 @@ func (b *Book) probe(now time.Duration) bool {
 		set.nextProbe = now + b.minProbeGap()
 		return false
 	}
-	// Each priority that is kept out has a turn in every Linger.
+	// The gap is capped so that each priority that is kept out has a turn in every Linger.
 	set.lastProbed = chosen.entry.Priority
 	set.nextProbe = now + min(max((now-set.lastKeptUp)/probeBackoff, b.minProbeGap()), b.settings.Linger/time.Duration(keptOut))
 
+	// Free the oldest bodies until the bytes of the probe fit.
 	slots, bytes := b.used.Requests, max(b.used.Bytes, b.settings.Limit.Bytes)
 	for _, work := range set.all {
 		if b.used.Bytes+chosen.need.Bytes > bytes && work.entry.held.Bytes > 0 && now >= work.bytesUntil {
 			b.freeAbandoned(work, now)
 		}
 	}
-	// Those may have had no slots left to give.
+	// Free one slot too, unless that has just happened. A large body may have held only bytes.
 	for _, work := range set.all {
 		if b.used.Requests < slots {
 			break
@@ -68,9 +71,10 @@ func (b *Book) probe(now time.Duration) bool {
 	return true
 }
 
-// probeCandidate chooses among a priority's waiters that only abandoned work keeps out. The probe
-// is wasted if its client leaves too. So it takes one that has most of its time left, and
-// of those the oldest, which has shown that it does not leave at once.
+// probeCandidate chooses among a priority's waiters that only abandoned work keeps out. A top-up goes first.
+// Otherwise, the probe is wasted if its client leaves too, so it takes a waiter that has most of its time left. Of
+// those it takes the oldest, which has shown that it does not leave at once. If all have waited long, it takes the
+// newest.
 func (b *Book) probeCandidate(p Priority, now time.Duration) (chosen *waiter) {
 	retained := int64(0) // abandoned bytes that no probe may free yet
 	for _, l := range b.abandoned.all {
@@ -96,7 +100,8 @@ func (b *Book) probeCandidate(p Priority, now time.Duration) (chosen *waiter) {
 	return chosen
 }
 
-// keptOutByAbandoned reports a waiter that does not fit, and would if abandoned work were not counted.
+// keptOutByAbandoned reports a waiter that does not fit, and would if abandoned work were not counted. Retained is
+// the abandoned bytes that must be counted all the same.
 func (b *Book) keptOutByAbandoned(w *waiter, retained int64) bool {
 	s, e := &b.settings, w.entry
 	live, tenantLive := b.used.Minus(b.abandoned.total), e.tenant.used.Minus(e.tenant.abandoned)

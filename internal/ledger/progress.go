@@ -19,10 +19,11 @@ const (
 	Declined                  // the answer blames the client, and may be the proxy's own
 )
 
+// stage is how far an admitted request has got. Only one that is working can leave abandoned work.
 type stage uint8
 
 const (
-	working stage = iota
+	working stage = iota // the service has all of it, and has not answered
 	uploading
 	answering
 )
@@ -45,6 +46,7 @@ func (b *Book) SetProgress(e *Entry, step Progress, now time.Duration) {
 			if step == Answered {
 				b.times.recordAnswer(e, now-e.delivered)
 			}
+			// This may admit waiters, so it is deferred until e is up to date.
 			defer b.freeOnAnswer(e, step == Answered, now)
 		}
 		e.stage = answering

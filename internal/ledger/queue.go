@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// waitKind says what a waiter needs. Each lane moves at its own pace, which is what
-// lets the next to be admitted be found without a walk.
+// waitKind says what a waiter needs. Each kind is queued apart, since one may be able to go while another cannot.
+// So the next to be admitted is always at the head of its kind, and is found without a search.
 type waitKind uint8
 
 const (
@@ -17,10 +17,10 @@ const (
 	firstBytes            // in flight with no bytes, and asking for some
 	topUp                 // in flight, and asking for more
 
-	numQueuedKinds = topUp
+	numQueuedKinds = topUp // top-ups are kept apart, in queue.topUps
 )
 
-// waiter is one wish for resources that could not be met at once.
+// waiter is an Admit or a Resize that could not be granted at once.
 type waiter struct {
 	entry    *Entry
 	need     Amount
@@ -56,11 +56,12 @@ func (tq *tenantQueue) newest() (newest *waiter) {
 // level holds the waiters of one priority.
 type level struct {
 	all list.List // in order of arrival
-	// eligible has, for each lane, the lines that may go, in the order that they would.
+	// eligible has, for each kind, the tenants that have such a waiter and are not at their cap, in the order of
+	// [fairer].
 	eligible [numQueuedKinds]indexedHeap[tenantQueue]
-	longest  indexedHeap[tenantQueue] // the longest first
-	// pinnedHead was found short of bytes at the head. It stays the head, whatever
-	// the tenants come to hold, or smaller bodies could keep it out for good.
+	longest  indexedHeap[tenantQueue] // a full queue sheds from the longest
+	// pinnedHead is a waiter that was at the head and short of bytes. It stays the head even if its tenant comes to
+	// hold more than others, or smaller bodies could keep it out for good.
 	pinnedHead *waiter
 	smallest   indexedHeap[waiter] // of those that need bytes
 	standingDetector
@@ -105,7 +106,7 @@ func (l *level) head(kind waitKind) *waiter {
 	return nil
 }
 
-// inOrder returns the two as they stand, with nil last.
+// inOrder returns the two in the order that they would be admitted, with nil last.
 func (l *level) inOrder(a, b *waiter) (first, second *waiter) {
 	if a == nil || b != nil && a != l.pinnedHead && (b == l.pinnedHead || fairer(b, a)) {
 		return b, a
@@ -125,7 +126,7 @@ func (l *level) ahead(w, other *waiter) bool {
 	return first == w
 }
 
-// reposition puts a line in its place in one lane, or out of the way if it cannot go.
+// reposition puts a tenant's queue in its place among the eligible for one kind, or takes it out if it cannot go.
 func (l *level) reposition(tq *tenantQueue, kind waitKind) {
 	l.eligible[kind].set(tq, tq.byKind[kind].Len() > 0 && !tq.tenant.cappedFor(kind))
 }
@@ -133,7 +134,7 @@ func (l *level) reposition(tq *tenantQueue, kind waitKind) {
 // queue says who is next. Whether there is room is the Book's business.
 type queue struct {
 	levels [NumPriorities]level
-	length int // top-ups take no room
+	length int // not counting top-ups
 
 	// topUps is by priority, and then by age.
 	topUps []*waiter
@@ -149,7 +150,7 @@ func (q *queue) empty() bool { return q.length == 0 && len(q.topUps) == 0 }
 
 func (q *queue) wantsBytes() bool {
 	for p := range q.levels {
-		// The head is not in smallest if its tenant was once at its cap.
+		// overtaker drops a waiter from smallest if its tenant is at its cap, so the head may not be there.
 		if l := &q.levels[p]; l.smallest.Len() > 0 || l.pinnedHead != nil {
 			return true
 		}
@@ -187,6 +188,7 @@ func (q *queue) remove(w *waiter) {
 	q.updateCounts(w, -1)
 }
 
+// updateCounts updates the lengths and the heaps after w has joined (1) or left (-1).
 func (q *queue) updateCounts(w *waiter, change int) {
 	t, p := w.entry.tenant, w.entry.Priority
 	l, tq := &q.levels[p], t.queues[p]
@@ -214,7 +216,8 @@ func (q *queue) reorder(t *tenant) {
 	}
 }
 
-// nextToShed is the waiter to shed when the queue is too long.
+// nextToShed is the waiter to shed when the queue is too long: in the lowest priority, the newest of the tenant
+// with the most waiting.
 func (q *queue) nextToShed() *waiter {
 	for p := NumPriorities - 1; p >= 0; p-- {
 		if tq := q.levels[p].longest.first(); tq != nil {

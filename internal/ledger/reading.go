@@ -24,13 +24,13 @@ func (s *Stats) Read(now time.Duration) Reading {
 	return r
 }
 
-// majority finds the commonest of recent priorities, by a running vote.
+// majority finds the commonest of recent priorities, by the Boyer-Moore majority vote.
 type majority struct {
 	priority Priority
 	lead     int
 }
 
-// longestLead is how many arrivals it may take to notice a change.
+// longestLead caps the lead, so that a change is noticed within about this many arrivals.
 const longestLead = 32
 
 func (m *majority) vote(p Priority) {

@@ -7,7 +7,8 @@ import "time"
 func (b *Book) Refuse(e *Entry, why ShedError) (enforced bool) {
 	bound := NoBound
 	if why.Reason == TooLarge {
-		if bound = PoolLimit; e.MaxBody > 0 {
+		bound = PoolLimit
+		if e.MaxBody > 0 {
 			bound = BodyCap
 		}
 	}
@@ -19,8 +20,10 @@ func (b *Book) refuse(e *Entry, why ShedError, bound Bound, unmet Amount) (enfor
 	if shadow && e.Shadowed != nil {
 		return false // enforcement would have ended it at the first refusal
 	}
-	if b.observer.Refused(e, why, shadow, unmet); shadow {
-		if e.Shadowed = new(why); e.tenant != nil {
+	b.observer.Refused(e, why, shadow, unmet)
+	if shadow {
+		e.Shadowed = new(why)
+		if e.tenant != nil {
 			b.excess, e.tenant.excess = b.excess.Plus(e.held), e.tenant.excess.Plus(e.held)
 			b.refreshTenant(e.tenant)
 		}
@@ -45,7 +48,8 @@ func (b *Book) Drain(all bool, now time.Duration) {
 
 // StopWaiting sheds e, if it is still waiting.
 func (b *Book) StopWaiting(e *Entry, now time.Duration) {
-	if b.now = now; e.Waiting() {
+	b.now = now
+	if e.Waiting() {
 		b.shed(e.waiter, NoRoom)
 		b.dispatch(now)
 	}
@@ -65,6 +69,7 @@ func (b *Book) shed(w *waiter, reason Reason) {
 	b.decide(w, why)
 }
 
+// grantInShadow grants w at once, and records a refusal if it does not fit.
 func (b *Book) grantInShadow(w *waiter, now time.Duration) {
 	if b.lacksSlot(w) || b.lacksBytes(w) {
 		b.refuse(w.entry, ShedError{NoRoom, b.lacking(w)}, b.boundOn(w), Amount{})
@@ -75,7 +80,7 @@ func (b *Book) grantInShadow(w *waiter, now time.Duration) {
 	}
 }
 
-// boundOn names the setting that keeps w out. If the pool itself is full, no share of it is to blame.
+// boundOn names the setting that keeps w out. If the pool itself is full, that is named instead of a threshold or a cap.
 func (b *Book) boundOn(w *waiter) Bound {
 	s, t, used := &b.settings, w.entry.tenant, b.counted(b.settings.Shadow)
 	full, capped := used.Bytes+w.need.Bytes > s.Limit.Bytes, t.bytesCapped
@@ -93,7 +98,8 @@ func (b *Book) boundOn(w *waiter) Bound {
 	return Threshold
 }
 
-// awaited says which resources the waiters lack. It looks only at the first of each lane, and at the last to come.
+// awaited says which resources the waiters lack. To stay cheap, it looks only at each priority's first waiter of
+// each kind, and at its newest.
 func (b *Book) awaited() (lacked [NumResources]bool) {
 	lacked[Bytes] = len(b.queue.topUps) > 0
 	for p := range b.queue.levels {

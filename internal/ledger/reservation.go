@@ -13,11 +13,11 @@ type Reservation struct {
 	entry Entry
 }
 
-// A Verdict is where a wish for room stands.
+// A Verdict is the state of the last Reserve or Resize: granted, refused or still waiting.
 type Verdict struct {
 	// Until, if not 0, is when the wait ends. Poll then, or when woken.
 	Until time.Duration
-	// Err is a ShedError if the wish was refused, and nil if it was met.
+	// Err is a ShedError if the room was refused, and nil if it was granted.
 	Err error
 	// Evicted asks for a stalled request to be ended, or else marked as not stalled.
 	Evicted bool
@@ -43,7 +43,7 @@ func (r *Reservation) Resize(bytes int64, now time.Duration) Verdict {
 	return r.askedLocked(now)
 }
 
-// Poll says where the last wish stands, and ends a wait that has run out.
+// Poll gives the present verdict on the last Reserve or Resize, and ends a wait that has run out.
 func (r *Reservation) Poll(now time.Duration) Verdict {
 	now = r.pool.lock(now)
 	defer r.pool.unlock()
@@ -54,7 +54,7 @@ func (r *Reservation) Poll(now time.Duration) Verdict {
 	return r.verdictLocked(now)
 }
 
-// StopWaiting is for a caller that cannot wait. It refuses the last wish, unless that has just been met.
+// StopWaiting is for a caller that cannot wait. It sheds the request, unless its room has just been granted.
 func (r *Reservation) StopWaiting(now time.Duration) Verdict {
 	now = r.pool.lock(now)
 	defer r.pool.unlock()
@@ -62,6 +62,7 @@ func (r *Reservation) StopWaiting(now time.Duration) Verdict {
 	return r.verdictLocked(now)
 }
 
+// askedLocked gives the first verdict on a Reserve or Resize, and signals [Pool.Shortages] if room was lacking.
 func (r *Reservation) askedLocked(now time.Duration) Verdict {
 	if e := &r.entry; e.Err != nil || e.Waiting() || e.Shadowed != nil {
 		select {
@@ -74,7 +75,8 @@ func (r *Reservation) askedLocked(now time.Duration) Verdict {
 
 func (r *Reservation) verdictLocked(now time.Duration) Verdict {
 	e := &r.entry
-	if e.asleep = e.Waiting(); !e.asleep {
+	e.asleep = e.Waiting()
+	if !e.asleep {
 		return Verdict{Err: e.Err, Evicted: e.evicting != Amount{}, EvictedFor: e.evictedFor}
 	}
 	left, _ := r.pool.book.Patience(e, now)
@@ -98,7 +100,7 @@ func (r *Reservation) Abandon(now time.Duration) *AbandonedWork {
 	return r.pool.book.Abandon(&r.entry, now)
 }
 
-// ReleaseAbandoned frees a AbandonedWork whose request turns out to have been answered. It is safe to call late.
+// ReleaseAbandoned frees abandoned work whose request turns out to have been answered. It is safe to call late.
 func (p *Pool) ReleaseAbandoned(work *AbandonedWork, now time.Duration) {
 	now = p.lock(now)
 	defer p.unlock()
@@ -141,7 +143,7 @@ func (r *Reservation) RevokeAsTooLarge(maxBody int64) (enforced bool) {
 	return r.pool.book.Refuse(&r.entry, ErrTooLarge)
 }
 
-// Shadowed is the refusal that shadow mode spared the request, or nil. It must not be called during a wait.
+// Shadowed is the refusal that the request would have had outside shadow mode, or nil. It must not be called during a wait.
 func (r *Reservation) Shadowed() *ShedError { return r.entry.Shadowed }
 
 // Guessed reports whether the admission reserved the request's Guess. It must not be called during a wait.

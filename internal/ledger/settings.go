@@ -52,7 +52,7 @@ type Settings struct {
 	// Ceilings is, for each priority, the use at which it is no longer admitted.
 	// They must not rise as priority falls.
 	Ceilings [NumPriorities]Amount
-	// Lowest is the lowest priority that can come.
+	// Lowest is the lowest priority that the policy can give a request.
 	Lowest Priority
 	// QueueSize is the most waiters. With 0 a request is admitted or shed at once.
 	QueueSize int
@@ -68,7 +68,8 @@ type Settings struct {
 	TenantCap Amount
 	// Shadow admits everything at once, and counts what would not have been.
 	Shadow bool
-	// Trial, when it changes, starts a new sample of the requests admitted. See [Reading].
+	// Trial numbers the limits that the adaptive limit tries. A change starts a new sample of
+	// the requests admitted, which is [capacity.Reading.Trial].
 	Trial uint32
 }
 

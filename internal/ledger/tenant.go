@@ -43,12 +43,12 @@ type tenant struct {
 	waiting   int
 	queues    [NumPriorities]*tenantQueue
 
-	// These are what the queue is ordered by, so they change only in rate.
-	share                    float64
+	// The queue's heaps are ordered by these, so only refreshTenant may change them.
+	share                    float64 // the larger of its shares of slots and of bytes, over its weight
 	slotsCapped, bytesCapped bool
 }
 
-// cappedFor reports that the tenant is at its cap for something that a lane needs.
+// cappedFor reports that the tenant is at its cap for something that this kind of waiter needs.
 func (t *tenant) cappedFor(kind waitKind) bool {
 	return t.slotsCapped && kind != firstBytes || t.bytesCapped && kind != slotOnly
 }
@@ -66,7 +66,8 @@ func (b *Book) tenantFor(want Tenant) *tenant {
 	return t
 }
 
-// refreshTenant follows any change in what a tenant holds or may hold.
+// refreshTenant recomputes t's share and caps, and its place in the queue. It must follow any change in what t
+// holds or may hold.
 func (b *Book) refreshTenant(t *tenant) {
 	s := &b.settings
 	held := t.counted(s.Shadow)
@@ -92,9 +93,9 @@ type TenantUse struct {
 }
 
 // Heaviest lists up to n tenants, by what they hold and then by their waiters. Requests with no tenant
-// count as one with no name. It calls pause after every few tenants, and the Book may change meanwhile.
+// count as one with no name. It calls pause after every few hundred tenants, and the Book may change meanwhile.
 func (b *Book) Heaviest(n int, pause func()) []TenantUse {
-	const few = 500
+	const tenantsPerPause = 500
 	heavier := func(x, y TenantUse) int {
 		return cmp.Or(cmp.Compare(y.Used.shareOf(b.settings.Max), x.Used.shareOf(b.settings.Max)), y.Waiting-x.Waiting, cmp.Compare(x.Name, y.Name))
 	}
@@ -110,7 +111,7 @@ func (b *Book) Heaviest(n int, pause func()) []TenantUse {
 			top = slices.Insert(top, i, use)
 			top = top[:min(len(top), n)]
 		}
-		if seen++; seen%few == 0 {
+		if seen++; seen%tenantsPerPause == 0 {
 			pause()
 		}
 	}

@@ -23,7 +23,7 @@ const (
 	tenantListLife = 500 * time.Millisecond
 )
 
-// Second is one second of a pool. Its fields are narrow because there are so many.
+// Second is one second of a pool. Its fields are 32 bits wide to save memory, since each pool keeps historySeconds of them.
 type Second struct {
 	Admitted, Shed uint32
 	// Shadowed counts the requests that only shadow mode admitted at once. They are in Admitted too.
@@ -130,7 +130,8 @@ func (s *Set) recordSecond(summarize bool) (summaries [][]slog.Attr) {
 	s.forgetEmptyLocked()
 	for _, p := range s.shownLocked() {
 		snapshot := p.ledger.Snapshot()
-		if p.record(&snapshot); summarize {
+		p.record(&snapshot)
+		if summarize {
 			summaries = append(summaries, p.summary(&snapshot))
 		}
 	}
@@ -147,7 +148,7 @@ func (p *pool) record(now *ledger.Snapshot) {
 	p.admitted, p.shed, p.shadowed = admitted, shed, shadowed
 }
 
-// summary is nil if nothing has been shed since the last.
+// summary gives the attributes of a log line on what has been shed since the last summary, or nil if nothing has.
 func (p *pool) summary(now *ledger.Snapshot) []slog.Attr {
 	var byPriority [ledger.NumPriorities]uint64
 	var byReason [ledger.NumReasons]uint64

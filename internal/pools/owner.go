@@ -20,15 +20,18 @@ type owner interface {
 	stop()
 }
 
+// setPolicyLocked gives the new policy to the pool's owner, or replaces an owner that cannot follow it.
 func (s *Set) setPolicyLocked(p *pool, want *policy.Pool) {
 	var store *fleet.Store
-	if p.policy.Store(want); want.Shared {
+	p.policy.Store(want)
+	if want.Shared {
 		store = s.store
 	}
 	if p.owner != nil && p.owner.follow(want, store) {
 		return
 	}
-	switch p.retire(); {
+	p.retire()
+	switch {
 	case want.Shared:
 		member := fleet.Join(store, want.Name, p.ledger, termsOf(want), s.view.Load() != nil, s.log)
 		p.owner = fleetOwner{member, store, &s.leaving}
@@ -40,7 +43,7 @@ func (s *Set) setPolicyLocked(p *pool, want *policy.Pool) {
 	p.owner.follow(want, store)
 }
 
-// retire leaves the limit where it is.
+// retire stops the pool's owner, and leaves the limit where it is.
 func (p *pool) retire() {
 	if p.owner != nil {
 		p.owner.stop()

@@ -23,7 +23,7 @@ type Set struct {
 	leaving sync.WaitGroup // shared pools that have yet to tell the store
 
 	mu sync.Mutex
-	// byName keeps a pool that the policy has dropped until its requests run out. If
+	// byName keeps a pool that the policy has dropped until its requests have ended. If
 	// its name comes back meanwhile, they still count.
 	byName  map[string]*pool
 	reloads Reloads
@@ -165,7 +165,7 @@ type Observed struct {
 	ledger.Observed
 }
 
-// Observed is Statuses for advise.
+// Observed is Statuses, with the figures that advise needs.
 func (s *Set) Observed() iter.Seq[*Observed] {
 	return eachPool(s, func(p *pool) *Observed { return &Observed{p.status(), p.ledger.Observed()} })
 }
@@ -190,7 +190,7 @@ func (s *Set) shownLocked() (shown []*pool) {
 	return shown
 }
 
-// forgetEmptyLocked lets go of the dropped pools that have run out.
+// forgetEmptyLocked lets go of the dropped pools whose requests have all ended.
 func (s *Set) forgetEmptyLocked() {
 	maps.DeleteFunc(s.byName, func(_ string, p *pool) bool { return p.owner == nil && p.ledger.Empty() })
 }

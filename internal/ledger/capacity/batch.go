@@ -10,26 +10,26 @@ type batch struct {
 	Sample
 	opened, latest   time.Duration // the starts of its first and last requests
 	peak             Use
-	arrived, blocked int // the requests that came while it was open, and those of them that found no slot
-	reported         bool
+	arrived, blocked int  // the requests that came while it was open, and those of them that found no slot
+	reported         bool // to the detector and the record
 
-	started, active  [mostKinds]int32
-	unfinished       int64         // the sum of active
-	unfinishedStarts time.Duration // the sum of their starts
+	started, active  [mostKinds]int32 // by place in the table of kinds
+	unfinished       int64            // the sum of active
+	unfinishedStarts time.Duration    // the sum of their starts
 }
 
 const (
-	// fewestInBatch requests say anything at all.
+	// fewestInBatch is the fewest requests from which anything is concluded.
 	fewestInBatch = 10
 	// shortestBatch keeps a very busy pool from spending its time on batches.
 	shortestBatch = 2 * time.Millisecond
 	// batchRise is the rise in load that ends a batch early.
 	batchRise = 1.2
-	// stragglers is the share of a batch that need not have finished for it to be read.
+	// stragglers is the share of a batch that need not have finished for it to be reported.
 	stragglers = 0.2
 )
 
-// full is true once the batch has half as many requests as the load, or the load has moved on.
+// full is true once the batch has half as many requests as the load, or the load has clearly risen since it opened.
 func (b *batch) full(load float64, now time.Duration) bool {
 	return b.count >= fewestInBatch && now-b.opened >= shortestBatch && (2*b.count >= load || load > batchRise*b.Load())
 }
@@ -52,8 +52,8 @@ func (b *batch) end(t Ticket, since time.Duration) {
 
 func (b *batch) nearlyDone() bool { return float64(b.unfinished) <= stragglers*b.count }
 
-// ifEnded is the sample that it would give if the requests still at work ended at that time.
-// They are taken to end well, unless all of their kind so far have not.
+// ifEnded is the sample that the batch would give if its active requests ended at that time. They are taken to end
+// well, unless none of their kind in the batch has so far and some have failed.
 func (b *batch) ifEnded(at time.Duration) Sample {
 	s := b.Sample
 	if b.unfinished == 0 {
@@ -73,7 +73,8 @@ func (b *batch) ifEnded(at time.Duration) Sample {
 	return s
 }
 
-// sample leaves out the times of a kind that is mostly still at work, since nothing is known of them yet.
+// sample is the batch's Sample as of now. It leaves out the times of a kind that is mostly still active, since
+// little is known of them yet.
 func (b *batch) sample(now time.Duration) Sample {
 	s := b.ifEnded(now)
 	for place, n := range b.active {

@@ -2,43 +2,49 @@ package capacity
 
 import "math"
 
-// A detector looks for a queue in the load's own rise. It is in one of three states:
+// A detector looks for a queue in the service, by how requests slow as the load rises. It is in one of three
+// states:
 //
 //   - Calm. Batches that are as quick as the usual become part of it.
-//   - A slow spell: the load has risen clearly, and requests are clearly slower. It sets a ceiling,
-//     and raises that for as long as more load makes requests no slower still.
-//   - Queueing: within a spell, more load has made them slower still.
+//   - A slowdown: the load has risen clearly, and requests are clearly slower. It sets a ceiling, and raises that
+//     for as long as more load makes requests no slower still.
+//   - Queueing: within a slowdown, more load has made them slower still.
 //
-// A spell ends when the load or the times come back down, or when it has lasted so long that it is the new usual.
+// A slowdown ends when the load or the times come back down, or when it has lasted so long that it is the new
+// usual.
+//
+// Time is counted in turnovers. One has passed when as many requests have been admitted as are in flight.
 type detector struct {
 	usual  Sample // the batches at the lowest loads, and any others that were as quick
 	recent Sample // the latest batches above that load, while their own load stays level
-	// highestKnee is of those that recent batches have given.
+	// highestKnee is the highest estimate of the knee from recent batches. It decays by kneeKept.
 	highestKnee float64
 
-	// The rest is of a slow spell. There is one while the ceiling is not 0.
+	// The other fields describe a slowdown. There is one while the ceiling is not 0.
 	ceiling       float64
-	slowdownStart Sample // the start of it
-	// queueing and onlySlower are the two causes that more load may have shown.
+	slowdownStart Sample // what later samples are compared with
+	// queueing is set if more load has made requests slower still, and onlySlower if it has not. Neither is set until
+	// the load has risen.
 	queueing, onlySlower bool
 	harmful              bool    // answers are being lost, and the load may be to blame
-	turnovers            float64 // of the load, while it has been slow and level
+	turnovers            float64 // since the load became level
 }
 
-// A assessment is what a watch makes of one batch.
+// An assessment is what a detector makes of one batch.
 type assessment struct {
 	detector *detector
 	// sample has the batch, with any before it at the same load.
 	sample *Sample
-	// furtherLoss is the loss since a slow spell began, and rise is the logarithm of how far
-	// the load has risen in that time. Both are 0 if there is nothing to compare.
+	// furtherLoss is the loss since a slowdown began, and loadRise is the logarithm of how far the load has risen in
+	// that time. Both are 0 if there is nothing to compare.
 	furtherLoss Loss
 	loadRise    float64
 }
 
 const (
-	// lightLoad always counts toward the usual. At such loads a low batch is one whose own
-	// requests were quick, so taking only the lowest would flatter the service.
+	// lightLoad is the load up to which every batch counts toward the usual. With so few in flight, a batch has a low
+	// load because its own requests were quick, so taking only the lowest would make the service look quicker than it
+	// is.
 	lightLoad = 4
 	// clearRise is a factor in load or in time that is more than chance.
 	clearRise = 1.5
@@ -52,11 +58,11 @@ const (
 	outweighs = 4
 	// turnoversToRise is how long a load must have been level, for it to be taken to have stopped rising.
 	turnoversToRise = 0.5
-	// turnoversToSettle is how long a slow spell must last at a level load, to be taken for the new usual.
+	// turnoversToSettle is how long a slowdown must last at a level load, to be taken for the new usual.
 	turnoversToSettle = 30
 )
 
-// add takes a batch, and the requests that are now at work.
+// add takes a batch, and the number of requests that are now active.
 func (d *detector) add(s *Sample, active float64) assessment {
 	if d.usual.count < fewestInBatch || s.Load() <= max(d.usual.Load(), lightLoad) {
 		if !s.Unanswered() {
@@ -116,14 +122,15 @@ func (d *detector) slowerAtHigherLoad(s *Sample) bool {
 	return s.Unanswered() && s.MostlyLost(&d.usual) || alike && loss.LowerBound(Sure) >= math.Log(clearRise) && like.LowerBound(Sure) > negligibleLoss
 }
 
-// beginSlowdown does nothing if there is one already.
+// beginSlowdown sets the ceiling, unless a slowdown has already begun.
 func (d *detector) beginSlowdown(load float64) {
 	if d.ceiling == 0 {
 		d.ceiling, d.turnovers = RoomAbove(load), 0
 	}
 }
 
-// RoomAbove lets a load rise clearly, and by chance as well.
+// RoomAbove is a limit that lets a load rise clearly, with room for chance on top. With random arrivals, a load's
+// standard deviation is about its square root.
 func RoomAbove(load float64) float64 { return clearRise*load + Sure*math.Sqrt(load) }
 
 // followSlowdown tells a queue from a slower service, by whether requests go on slowing as the load rises.
@@ -145,11 +152,11 @@ func (d *detector) followSlowdown(active float64) (furtherLoss Loss, loadRise fl
 		furtherLoss, loadRise = loss, math.Log(r.Load()/d.slowdownStart.Load())
 		if furtherLoss.Value < loadRise/2 {
 			d.queueing, d.onlySlower, d.ceiling = false, true, max(d.ceiling, RoomAbove(active))
-		} else if furtherLoss.LowerBound(1) > loadRise/2 {
+		} else if furtherLoss.LowerBound(Likely) > loadRise/2 {
 			d.queueing, d.onlySlower = true, false
 		}
 	}
-	// If the load stays level there is no telling the cause, so lost answers are enough once it has had time to rise.
+	// A load that stays level cannot show the cause. So once it has had time to rise and has not, lost answers alone count as harm.
 	if d.ceiling > 0 && wasteful && (d.queueing || !d.onlySlower && d.turnovers > turnoversToRise) {
 		d.harmful = true
 	}

@@ -1,6 +1,8 @@
 // Package capacity estimates how many requests a service can work on at once. The adaptive
 // limit and advise both go by it.
 //
+// Load is the number of requests in flight, and slot time is that number summed over time.
+//
 // The model is a service with a knee. Up to that load, a request takes the usual time for its
 // kind. Past it, more load brings no more answers, so each takes longer: at twice the knee,
 // twice as long. A [Loss] is that factor, so the knee is the load divided by it.
@@ -13,5 +15,6 @@
 //   - A queue forms in the service. Requests are then slower still as the load goes on rising.
 //
 // A [Meter] cuts a pool's requests into batches, each of which gives a [Sample] of the service at
-// one load. It watches those for a queue, and keeps a [Record] of what it has seen.
+// one load. It compares those with the usual, which is a running Sample of the service with no
+// queue. From that it gives the adaptive limit a [Reading], and keeps a [Record] for advise.
 package capacity

@@ -21,7 +21,8 @@ const MostSegments = 5
 
 func kindOf(r *Request) Kind {
 	const basis, prime = 2166136261, 16777619 // of FNV-1a
-	hash := uint32(basis + bits.Len64(uint64(r.Bytes))/4)
+	const bitsPerSizeClass = 4                // so sizes within about a factor of 16 are alike
+	hash := uint32(basis + bits.Len64(uint64(r.Bytes))/bitsPerSizeClass)
 	mix := func(text string) {
 		for i := range len(text) {
 			hash = (hash ^ uint32(text[i])) * prime
@@ -31,7 +32,7 @@ func kindOf(r *Request) Kind {
 	mix(r.Rule)
 	mix(r.Verb)
 	shape(r.Path, mix)
-	return Kind(hash | 1) // 0 is for the rest
+	return Kind(hash | 1) // never 0, which stands for the kinds that have no place
 }
 
 // shape gives the first segments of a path, with a * for each that looks like an id.
@@ -40,10 +41,12 @@ func shape(path string, yield func(segment string)) {
 	for i := range MostSegments {
 		segment, rest, more := strings.Cut(strings.TrimPrefix(path, "/"), "/")
 		// The first of several segments, if it has a dot, may be a gRPC service, such as ml.v1beta1.Predict.
-		if path = rest; isID(segment) && (i > 0 || !more || !strings.Contains(segment, ".") || strings.Contains(segment, "@")) {
+		path = rest
+		if isID(segment) && (i > 0 || !more || !strings.Contains(segment, ".") || strings.Contains(segment, "@")) {
 			segment = "*"
 		}
-		if yield(segment); !more {
+		yield(segment)
+		if !more {
 			return
 		}
 	}
@@ -63,16 +66,18 @@ func isID(segment string) bool {
 // mostKinds is how many are told apart at a time.
 const mostKinds = 24
 
-// kinds keeps the commonest kinds apart. The rest share the first place, as does each kind's
+// kinds is a table of the commonest kinds, kept by a variant of the Misra-Gries count of frequent items. A place is
+// an index in it, and in each Sample's figures. Kinds with no place of their own share place 0, as does each kind's
 // first request, so that paths which are all different can still be compared.
 type kinds struct {
 	all    [mostKinds]Kind
 	places [mostKinds]place
-	turn   int // the place whose turn it was to lose a vote
+	turn   int // the place that last lost a vote
 }
 
 type place struct {
-	// votes rise with each request of the kind, and fall in turn for each that has no place.
+	// votes rises with each request of this kind. Each request that has no place takes a vote from the next place in
+	// turn, and takes over a place that has none left.
 	votes int
 	Route
 }

@@ -6,21 +6,27 @@ import "math"
 // as the logarithm of the factor. Error is its standard error.
 type Loss struct{ Value, Error float64 }
 
-// Sure is how many standard errors make a bound that can be acted on.
-const Sure = 2
+// Bounds on a Loss are given in standard errors.
+const (
+	// Sure makes a bound that is seldom wrong, and can be acted on by itself.
+	Sure = 2
+	// Likely makes a looser bound, for decisions that ask for less evidence.
+	Likely = 1
+)
 
-// LowerBound is a lower bound, so many standard errors down.
+// LowerBound is the value less that many standard errors.
 func (l Loss) LowerBound(errors float64) float64 { return l.Value - errors*l.Error }
 
-// UpperBound is an upper bound, so many standard errors up.
+// UpperBound is the value plus that many standard errors.
 func (l Loss) UpperBound(errors float64) float64 { return l.Value + errors*l.Error }
 
 // Knee is the load that would have given as many answers as this one, with no queue. It errs
 // high when the loss is unsure, since a limit that is too high costs less than one too low.
-func (l Loss) Knee(load float64) float64 { return load * math.Exp(-max(l.LowerBound(1), 0)) }
+func (l Loss) Knee(load float64) float64 { return load * math.Exp(-max(l.LowerBound(Likely), 0)) }
 
 const (
-	// priorScatter stands in for what a few requests cannot show: that times may vary by about their own size.
+	// priorScatter is added to each sum of squared deviations, since a few requests may be alike by chance. It assumes
+	// that times may vary by about their own size.
 	priorScatter = 1
 	// likeBias is the relative error of likeForLike, where times vary by their own size.
 	likeBias = 0.4
@@ -34,9 +40,9 @@ const (
 
 // Loss compares s with the usual. It reports false if they have no answered kind of request in common.
 //
-// It joins two measures. Like for like is precise, and blind to the mix, but where times vary
-// it overstates a queue, which adds the same wait to short requests as to long ones.
-// Throughput is what matters in the end, but it is noisy, and the mix moves it.
+// It averages two measures, each weighted by the inverse of its variance. Like for like is precise, and unaffected
+// by the mix of kinds. But where times vary it overstates a queue, which adds the same wait to short requests as to
+// long ones. Throughput is what matters in the end, but it is noisy, and the mix moves it.
 func (s *Sample) Loss(usual *Sample) (_ Loss, alike bool) {
 	like, alike := s.likeForLike(usual)
 	if !alike || s.throughput() == 0 || usual.throughput() == 0 || s.answers.count < 1 || usual.answers.count < 1 {
@@ -54,7 +60,9 @@ func (s *Sample) Loss(usual *Sample) (_ Loss, alike bool) {
 	return Loss{min(max(blend, lowest), highest), math.Sqrt(min(likeVariance, directVariance))}, true
 }
 
-// likeForLike is how much longer a typical request took than others of its kind, with any missing answers on top.
+// likeForLike compares each kind's mean log time with its usual one, and averages the differences. Each is weighted
+// by n*m/(n+m), the inverse of its variance for samples of n and m. Missing answers add to the loss, since their
+// slot time bought nothing.
 func (s *Sample) likeForLike(usual *Sample) (_ Loss, alike bool) {
 	var weights, slower, variance float64
 	for place := range s.kinds {

@@ -8,14 +8,15 @@ import (
 // A Meter follows one pool's requests. It has no clock or goroutine, and is not safe for concurrent use.
 type Meter struct {
 	kinds kinds
-	// batches may still have requests at work. The last is the open one. They are numbered from first.
+	// batches are those that may still have active requests, and the last is the open one. Batches are numbered from
+	// the start, and first is the number of batches[0].
 	batches []batch
 	first   int
-	// unreported is the number of the batch after the newest that has been read.
+	// unreported is the number of the batch after the newest that has been reported.
 	unreported int
 
 	held           Use
-	active, parked int64
+	active, parked int64         // requests in flight that count toward the load, and those that do not
 	meanTime       time.Duration // of recent good requests that were not parked
 	answers        int           // that make up meanTime
 	arrivals       Arrivals
@@ -25,7 +26,7 @@ type Meter struct {
 	detector         detector
 	record           recorder
 	trial            Sample
-	trialNext        int // the number of the next batch for it
+	trialNext        int // the number of the next batch to consider for the trial
 	justEnded        Sample
 	justEndedFadedAt time.Duration
 }
@@ -65,7 +66,8 @@ func (m *Meter) openBatch() *batch { return &m.batches[len(m.batches)-1] }
 func (m *Meter) Arrive(lacksSlot bool) {
 	b := m.openBatch()
 	m.arrivals.Arrived++
-	if b.arrived++; lacksSlot {
+	b.arrived++
+	if lacksSlot {
 		b.blocked++
 		m.arrivals.Blocked++
 	}
@@ -102,7 +104,7 @@ func (m *Meter) End(t Ticket, outcome Outcome, since, now time.Duration) {
 	if outcome == Good {
 		m.lastAnswer = now
 	}
-	if t.batch < m.first {
+	if t.batch < m.first { // its batch has been dropped, so it was parked
 		m.parked--
 		return
 	}
@@ -130,6 +132,7 @@ func (m *Meter) End(t Ticket, outcome Outcome, since, now time.Duration) {
 	}
 }
 
+// advance adds the time and the slot time since the last event to the open batch.
 func (m *Meter) advance(now time.Duration) {
 	b, seconds := m.openBatch(), (now - m.now).Seconds()
 	b.seconds, b.slotSeconds, m.now = b.seconds+seconds, b.slotSeconds+float64(m.active)*seconds, now
@@ -143,7 +146,7 @@ func (m *Meter) closeBatch() {
 	m.park()
 }
 
-// report passes a batch on, once.
+// report passes a batch to the detector and the record, unless it already has.
 func (m *Meter) report(i int) {
 	b := &m.batches[i]
 	if b.reported {
@@ -158,15 +161,17 @@ func (m *Meter) report(i int) {
 }
 
 const (
-	// parkAfter is in mean times.
+	// parkAfter is how many mean times a request must last to be parked.
 	parkAfter = 8
 	// mostBatches bounds the memory that one unfinished request can keep in use.
 	mostBatches = 128
-	// shortestAdmissionGap is how long nobody must have been admitted, for those at work to be parked whatever their age.
+	// shortestAdmissionGap is the least time with no admission after which active requests are parked, whatever their
+	// age.
 	shortestAdmissionGap = 2 * time.Second
 )
 
-// admissionsStopped is for when every slot may be held by a request that never ends. Nothing could then overtake them.
+// admissionsStopped reports that nobody has been admitted for a long time. Every slot may then be held by a request
+// that never ends. No later request could finish ahead of those, so the usual test would never park them.
 func (m *Meter) admissionsStopped() bool {
 	return m.answers > 0 && m.now-m.lastAdmission > max(shortestAdmissionGap, parkAfter*m.meanTime)
 }

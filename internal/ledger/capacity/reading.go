@@ -15,7 +15,8 @@ type Reading struct {
 	Knee  float64
 	// Ceiling, if not 0, is a load to keep under while the service is slow and the cause is in doubt.
 	Ceiling float64
-	// Queueing is true once that cause is seen to be the load, and Harmful while that costs answers, or none come at all.
+	// Queueing is true once the load is seen to be that cause. Harmful is true while the load may be costing answers,
+	// or none come at all.
 	Queueing, Harmful bool
 	// Stalled is true if good answers have all but stopped, and no queue has been proved. A sudden deep queue looks the same.
 	Stalled bool
@@ -28,7 +29,7 @@ type Reading struct {
 // Arrivals counts requests since the start. Those that found no slot are Blocked, and may be Admitted after a wait.
 type Arrivals struct{ Arrived, Blocked, Admitted uint64 }
 
-// Read brings the Meter up to date first.
+// Read brings the Meter up to date, and returns its state.
 func (m *Meter) Read(now time.Duration) Reading {
 	m.advance(now)
 	if m.openBatch().unfinished > 0 && m.admissionsStopped() {
@@ -52,17 +53,20 @@ func (m *Meter) countJustEnded(t Ticket) *kindTimes {
 	return k
 }
 
-// fewestJustEnded requests stay in JustEnded however old they are, since in a slow service they are all the news there is.
+// fewestJustEnded is how many requests stay in JustEnded however old they are, since a slow service may have no
+// newer ones.
 const fewestJustEnded = 6
 
+// fadeJustEnded decays JustEnded exponentially, with a time constant of one second.
 func (m *Meter) fadeJustEnded() {
 	kept := max(math.Exp(-(m.now - m.justEndedFadedAt).Seconds()), min(fewestJustEnded/max(m.justEnded.count, 1), 1))
 	m.justEnded.merge(kept, &Sample{})
 	m.justEndedFadedAt = m.now
 }
 
-// checkUnfinished judges the batches that are mostly unfinished. What gets into a service that thrashes is slow
-// to leave, so a ceiling cannot wait for them. Their ages count only up to the last answer, since a stall is no reason for one.
+// checkUnfinished looks for a slowdown in the batches that are mostly unfinished. Requests are slow to leave a
+// service that thrashes, so the ceiling would come too late if it waited for them. Their ages count only up to the
+// last answer, since a service that has merely stalled needs no ceiling.
 func (m *Meter) checkUnfinished() {
 	for i := max(m.unreported-m.first, 0); i < len(m.batches)-1 && m.detector.ceiling == 0; i++ {
 		b := &m.batches[i]
@@ -88,7 +92,8 @@ func (m *Meter) StartTrial(now time.Duration) {
 // It is small because the limit may be holding back only a low priority.
 const blockedShare = 0.05
 
-// extendTrial takes batches in order. The first to be read are the quickest, so a short trial of those would flatter the service.
+// extendTrial adds reported batches to the trial, in the order that they were admitted. The first to be reported
+// are the quickest, so a short trial in that order would make the service look quicker than it is.
 func (m *Meter) extendTrial() {
 	for ; m.batches[m.trialNext-m.first].reported; m.trialNext++ {
 		if b := &m.batches[m.trialNext-m.first]; float64(b.blocked) > blockedShare*float64(b.arrived) {

@@ -13,7 +13,7 @@ type Record struct {
 	Quick    Use `json:"quick"`
 	Answered Use `json:"answered"`
 	Wasted   Use `json:"wasted"`
-	// Slow is the same for the spells in which they were clearly slower.
+	// Slow is the same for the periods in which they were clearly slower.
 	Slow Use `json:"slow"`
 	// Knee is 0 unless like requests were seen to slow in step with the load. It includes
 	// the requests that were parked. Throughput is answers a second, there.
@@ -26,17 +26,19 @@ type Record struct {
 
 type recorder struct {
 	Record
-	// unqueued is the usual, as of the first knee. The watch's own may later take a lasting queue for normal.
+	// unqueued is the usual as it was when a knee was first seen. The detector's own may later take a lasting queue
+	// for normal.
 	unqueued *Sample
 }
 
 // beyondDoubt is in standard errors. One mistake stays in the record for good, so it asks for more than a limit does.
 const beyondDoubt = 3
 
-// ampleRequests give a throughput that can be believed.
+// ampleRequests is how many requests give a throughput that can be believed.
 const ampleRequests = 100
 
 func (r *recorder) add(a assessment, b *batch, parked int64) {
+	// A queue makes the further loss equal to the rise in load, and a slower service makes it 0. The test is midway.
 	if a.loadRise > 0 && a.furtherLoss.LowerBound(beyondDoubt) > a.loadRise/2 && a.sample.throughput() > 0 {
 		r.recordKnee(a, parked)
 	}
@@ -67,7 +69,8 @@ func (r *recorder) servedWell(a assessment, usual *Sample) bool {
 	return loss.Value < negligibleLoss && (alike || a.detector.ceiling == 0)
 }
 
-// recordKnee keeps the highest. It takes the higher of the two measures too, and allows for how little may be known of the usual.
+// recordKnee keeps the highest knee seen. It errs high, since advice that is too low would shed traffic that the
+// service can serve. So it takes the higher of the two measures of loss, and adds the usual's own standard error.
 func (r *recorder) recordKnee(a assessment, parked int64) {
 	s, usual, knee := a.sample, &a.detector.usual, a.detector.knee()
 	if usual.answers.count >= fewestInBatch && usual.throughput() > 0 {

@@ -46,7 +46,7 @@ func (m *moments) scatter() float64 { return max(m.squares-m.sum*m.mean(), 0) }
 // Count is the number of requests.
 func (s *Sample) Count() float64 { return s.count }
 
-// Load is the mean number of requests at work as each of these began. It is 0 if there are none.
+// Load is the mean number of active requests as each of these began. It is 0 if there are none.
 func (s *Sample) Load() float64 { return s.loads / max(s.count, 1) }
 
 // Rate is the requests admitted a second.
@@ -106,14 +106,15 @@ func (s *Sample) answerRatio(usual *Sample) (ratio, variance float64) {
 	if got == sent && was == sentBefore || sent == 0 {
 		return 1, 0
 	}
+	// The logarithm of a proportion k/n has a variance of about 1/k - 1/n. The floor keeps that finite.
 	got = max(got, hardlyAny)
 	return got / expected, 1/got - 1/max(sent, got) + 1/was - 1/sentBefore
 }
 
 const (
-	// commonShare of the requests of known kinds make their kind a common one.
+	// commonShare is the share of requests, among those of known kinds, that makes a kind common.
 	commonShare = 0.15
-	// farFewer is a share of the usual good answers.
+	// farFewer is the share of the usual good answers below which requests count as mostly lost.
 	farFewer = 0.35
 )
 
@@ -137,7 +138,7 @@ func (s *Sample) MostlyLost(usual *Sample) bool {
 	return ratio < farFewer || known == 0 && s.Unanswered() && (usual.count < fewestInBatch || usual.Unanswered())
 }
 
-// harmfulShare is of the usual good answers. Fewer than that show harm.
+// harmfulShare is the share of the usual good answers below which a sample is wasteful.
 const harmfulShare = 0.8
 
 // Wasteful reports that clearly more of the requests failed or were abandoned than is usual for their kinds.
@@ -146,7 +147,7 @@ func (s *Sample) Wasteful(usual *Sample) bool {
 	return ratio < harmfulShare || s.Unanswered()
 }
 
-// throughput is good answers a second.
+// throughput is good answers a second. By Little's law, that is the load over the slot time for each answer.
 func (s *Sample) throughput() float64 {
 	if s.slotSeconds == 0 {
 		return 0
@@ -154,11 +155,13 @@ func (s *Sample) throughput() float64 {
 	return s.Load() * s.answers.count / s.slotSeconds
 }
 
-// hiddenVariance is a variance in the logarithms of like requests' times, over twice the usual, that is more than chance.
+// hiddenVariance is how far the variance of like requests' log times must exceed twice its usual value, to be more
+// than chance.
 const hiddenVariance = 0.25
 
-// MixHasChanged reports that some requests have turned slower while others like them have not, and that no harm has come of it.
-// A queue would slow them all. So the slow ones must be of a kind that cannot be told apart, such as one that differs in its query.
+// MixHasChanged reports that some requests have turned slower while others like them have not, and that no harm has
+// come of it. A queue would slow them all. So the slow ones must be of a kind that cannot be told apart, such as
+// one that differs in its query.
 func (s *Sample) MixHasChanged(usual *Sample) bool {
 	variance := s.varianceWithinKinds()
 	loss, _ := s.likeForLike(usual)
