@@ -62,18 +62,18 @@ func (f filter) FilterState(key string) ([]byte, bool) {
 	return borrow(value), bool(ok)
 }
 
-var sharesPause = bool(C.shares_pause())
+var forgetsPauses = bool(C.forgets_pauses())
 
 func (f filter) BufferIsEmpty() bool {
 	return C.envoy_dynamic_module_callback_http_get_body_size(f.c.envoy, C.int(module.Buffered)) == 0
 }
 
-func (f filter) SharesPause() bool    { return sharesPause }
-func (f filter) PauseForgotten() bool { return sharesPause && bool(f.c.responded) }
+func (f filter) ForgetsPauses() bool  { return forgetsPauses }
+func (f filter) PauseForgotten() bool { return forgetsPauses && bool(f.c.responded) }
 
-func (f filter) SetLogEntry(n exchange.LogEntry, shadow bool) {
+func (f filter) SetLogEntry(entry exchange.LogEntry, shadow bool) {
 	space := lend(policy.LogNamespace)
-	for _, field := range n.Fields() {
+	for _, field := range entry.Fields() {
 		C.envoy_dynamic_module_callback_http_set_dynamic_metadata_string(f.c.envoy, space, lend(field.Name), lend(field.Value))
 	}
 	C.envoy_dynamic_module_callback_http_set_dynamic_metadata_bool(f.c.envoy, space, lend(policy.ShadowField), C.bool(shadow))

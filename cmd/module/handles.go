@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 )
 
-// handles gives Go's values numbers, above 0, that C can keep. Unlike with a cgo.Handle, a hook
-// gets its value back by an index, and each takes one word.
+// handles gives Go values numbers, from 1 up, that C can keep. It is cheaper than cgo.Handle: get is an index into a
+// slice, with no lock, and each handle takes one word.
 type handles[T any] struct {
 	values atomic.Pointer[[]*T]
 

@@ -1,5 +1,5 @@
-// The hooks that Envoy calls. A switch to Go costs more than most hooks have to do, so these
-// only pass on what Go has subscribed to, and gather lists so that each takes one switch back.
+// The hooks that Envoy calls. A switch between C and Go costs more than the work of most hooks. So they enter Go
+// only if it has subscribed to them, and headers and chunks are gathered here so that Go fetches a list in one call.
 #include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
@@ -13,7 +13,8 @@ static void *await_exit(void *unused) {
 	return NULL;
 }
 
-// By now Envoy has taken away this thread's signal stack, and Go code that ran on it could abort.
+// By the time that destructors run, Envoy has taken away this thread's signal stack, and Go code that ran on it could
+// abort. So Go is called on a new thread.
 __attribute__((destructor)) static void on_exit_of_envoy(void) {
 	pthread_t thread;
 	if (pthread_create(&thread, NULL, await_exit, NULL) == 0) pthread_join(thread, NULL);
@@ -23,13 +24,14 @@ uintptr_t envoy_dynamic_module_on_http_filter_config_new(void *envoy, buffer nam
 
 void envoy_dynamic_module_on_http_filter_config_destroy(uintptr_t config) { destroyConfig(config); }
 
-// Out of memory, Envoy itself would abort.
+// checked aborts if an allocation has failed, as Envoy itself would.
 static void *checked(void *memory) {
 	if (!memory) abort();
 	return memory;
 }
 
-enum { most_idle = 256 };
+// Each worker keeps up to this many finished filters for reuse, each with its Go Stream.
+enum { max_idle = 256 };
 static __thread struct {
 	filter *idle;
 	int idle_count;
@@ -38,14 +40,17 @@ static __thread struct {
 	int64_t yielded_ms;
 } worker;
 
-// Go takes a worker that has kept its processor for 10 ms for one that is stuck. Its monitor thread
-// then takes the processor away and polls fast for a while, at a sixth of all that the module costs.
+// Go's runtime thinks that a thread is stuck once it has kept its processor for 10 ms, as a busy worker does. Its
+// monitor thread then takes the processor away and polls rapidly for a while, which would be a sixth of the module's
+// whole cost. So a worker yields its processor in half that time.
+enum { yield_every_ms = 5 };
+
 static void yield_in_time(void) {
 #ifdef CLOCK_MONOTONIC_COARSE
 	struct timespec now;
 	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
 	int64_t ms = now.tv_sec * 1000 + now.tv_nsec / 1000000;
-	if (ms - worker.yielded_ms >= 5) {
+	if (ms - worker.yielded_ms >= yield_every_ms) {
 		worker.yielded_ms = ms;
 		yieldProcessor();
 	}
@@ -65,9 +70,9 @@ filter *envoy_dynamic_module_on_http_filter_new(uintptr_t config, void *envoy) {
 }
 
 void envoy_dynamic_module_on_http_filter_destroy(filter *f) {
-	if (f->hooks & life_hooks) onDestroy(f);
+	if (f->hooks & lifecycle_hooks) onDestroy(f);
 	yield_in_time();
-	if (worker.idle_count == most_idle) {
+	if (worker.idle_count == max_idle) {
 		if (f->stream) forgetStream(f);
 		free(f);
 		return;
@@ -77,9 +82,10 @@ void envoy_dynamic_module_on_http_filter_destroy(filter *f) {
 	worker.idle_count++;
 }
 
-// Envoy's statuses. The filter may be gone by the time that Go returns.
+// The statuses that Envoy takes from a hook, besides go_on. The last two are for bodies.
 enum { stop_iteration = 1, stop_and_watermark = 2, stop_and_drop = 3 };
 
+// A reply can destroy the filter before Go returns, so none of these hooks touches f after calling Go.
 int envoy_dynamic_module_on_http_filter_request_headers(void *envoy, filter *f, bool last) {
 	return onRequestHeaders(f, last) == go_on ? go_on : stop_iteration;
 }
@@ -111,7 +117,7 @@ int envoy_dynamic_module_on_http_filter_response_trailers(void *envoy, filter *f
 }
 
 void envoy_dynamic_module_on_http_filter_scheduled(void *envoy, filter *f, uint64_t event) {
-	if (f->hooks & life_hooks) onScheduled(f);
+	if (f->hooks & lifecycle_hooks) onScheduled(f);
 }
 
 // Envoy will not load a module that lacks one of these. Their arguments are of no use here.
@@ -144,4 +150,4 @@ list pieces_of(filter *f, int which) {
 	return l.count && envoy_dynamic_module_callback_http_get_body_chunks(f->envoy, which, l.items) ? l : (list){0};
 }
 
-bool shares_pause(void) { return !envoy_dynamic_module_callback_get_log_level; }
+bool forgets_pauses(void) { return !envoy_dynamic_module_callback_get_log_level; }

@@ -26,20 +26,23 @@ import (
 
 func main() {}
 
-// This does not compile unless C and Go agree on these numbers.
-var _ = [1]struct{}{}[(C.body_hook^int(module.BodyHook))|(C.response_hook^int(module.ResponseHook))|(C.life_hooks^int(module.LifeHooks))|
+// This does not compile unless C and Go agree on these numbers: any difference puts the index out of range.
+var _ = [1]struct{}{}[(C.body_hook^int(module.BodyHook))|(C.response_hook^int(module.ResponseHook))|(C.lifecycle_hooks^int(module.LifecycleHooks))|
 	(C.go_on^int(module.Continue))|(C.stop^int(module.Stop))|(C.replied^int(module.Replied))]
 
 var process = &module.Process{Log: slog.New(envoyLog{}), Version: build.Version()}
 
 var setUp = sync.OnceFunc(func() {
 	slog.SetDefault(process.Log)
-	pacer.Start(8 << 20)
+	pacer.Start(heapHeadroom)
 	// A worker keeps its Go processor for a while after a hook. With too few, another would wait for it.
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(int(C.envoy_dynamic_module_callback_get_concurrency()) + backgroundProcessors)
 	}
 })
+
+// heapHeadroom is how many bytes the heap may grow by between collections. It spends Envoy's memory to make them rare.
+const heapHeadroom = 8 << 20
 
 // backgroundProcessors are for the timers, the admin port and the garbage collector.
 const backgroundProcessors = 2
@@ -49,7 +52,7 @@ var (
 	streams handles[module.Stream]
 )
 
-// newConfig returns 0 to refuse.
+// newConfig returns a handle, or 0 to make Envoy reject the configuration.
 //
 //export newConfig
 func newConfig(name, text C.buffer) uintptr {

@@ -108,9 +108,9 @@ func decoding(kind Kind, e Encoding, limit int64) *Meter {
 }
 
 // addInTurns takes a chunk as the module does.
-func (m *Meter) addInTurns(chunk []byte, last bool, ration int64) Need {
+func (m *Meter) addInTurns(chunk []byte, last bool, work int64) Need {
 	for again := true; again; again = m.HasWorkLeft() {
-		m.LimitWork(ration)
+		m.LimitWork(work)
 		chunk = chunk[m.Count(chunk):]
 	}
 	return m.Weigh(last)
@@ -275,7 +275,7 @@ func TestShadowModeSeesAboutTheTrueSizeWhereDecodingStops(t *testing.T) {
 func TestEstimateIsBounded(t *testing.T) {
 	const limit = 1 << 20
 	uneven := gzipped(append(make([]byte, 2*limit), text(rand.New(rand.NewPCG(1, 2)), 8*limit)...))
-	assert.EqualValues(t, mostEstimated*limit, decoding(Growing, Gzip, limit).Add(uneven, true).Size)
+	assert.EqualValues(t, maxEstimateFactor*limit, decoding(Growing, Gzip, limit).Add(uneven, true).Size)
 }
 
 func TestServiceStaysWithinAPoolThatIsNoLargerThanTheCap(t *testing.T) {
@@ -318,12 +318,12 @@ func TestClosingLeavesNoGoroutine(t *testing.T) {
 	for _, f := range formats {
 		wire := f.encode(make([]byte, 1<<20))
 		for range 20 {
-			starved, behind := decoding(Growing, f.Encoding, 1<<30), decoding(Growing, f.Encoding, 1<<30)
+			starved, limited := decoding(Growing, f.Encoding, 1<<30), decoding(Growing, f.Encoding, 1<<30)
 			starved.Count(wire[:len(wire)/2])
-			behind.LimitWork(1)
-			behind.Count(wire)
+			limited.LimitWork(1)
+			limited.Count(wire)
 			starved.Close()
-			behind.Close()
+			limited.Close()
 		}
 	}
 	// The last few may not have returned yet.
@@ -346,12 +346,12 @@ func FuzzDecoding(f *testing.F) {
 		if service := map[Encoding]string{Gzip: "gzip", Deflate: "zlib", Snappy: "snappy frames"}[e]; service != "" && !call && !want.TooLarge {
 			require.GreaterOrEqual(t, want.Bytes, formats[service].decodable(wire))
 		}
-		hurried := decoding(kind, e, limit)
-		defer hurried.Close()
-		hurried.LimitWork(int64(step) << 8)
-		if rest := wire[hurried.Count(wire):]; hurried.HasWorkLeft() {
-			hurried.SkipDecoding()
-			require.GreaterOrEqual(t, hurried.Add(rest, true).Bytes, int64(limit))
+		skipping := decoding(kind, e, limit)
+		defer skipping.Close()
+		skipping.LimitWork(int64(step) << 8)
+		if rest := wire[skipping.Count(wire):]; skipping.HasWorkLeft() {
+			skipping.SkipDecoding()
+			require.GreaterOrEqual(t, skipping.Add(rest, true).Bytes, int64(limit))
 		}
 		for chunk := range slices.Chunk(wire, 1+int(step)) {
 			if split.addInTurns(chunk, false, 1000).TooLarge {

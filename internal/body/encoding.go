@@ -28,7 +28,7 @@ var encodingNames = map[string]Encoding{
 	"snappy": Snappy, "x-snappy-framed": Snappy, "snappy-block": Snappy,
 }
 
-// Then is the encoding of a body that has e, and also those that a header's value lists.
+// Then adds the encodings that a header's value lists to e. More than one, apart from identity, makes Unknown.
 func (e Encoding) Then(list []byte) Encoding {
 	for name := range bytes.SplitSeq(list, []byte(",")) {
 		next, known := encodingNames[string(name)]
@@ -46,8 +46,8 @@ func (e Encoding) Then(list []byte) Encoding {
 // Slow reports that finding the size may take decoding the whole body.
 func (e Encoding) Slow() bool { return e == Gzip || e == Deflate || e == Zstd }
 
-// errUncounted is for a body that the service may be able to decode, though we will not.
-var errUncounted = errors.New("the body's size cannot be found")
+// errUnmeasurable is for a body that we will not decode, though the service may be able to.
+var errUnmeasurable = errors.New("the body's size cannot be found")
 
 // measure reads in to its end, and tells d the size of what it decodes to.
 func (e Encoding) measure(d *decoder, in *bufio.Reader) error {
@@ -61,5 +61,5 @@ func (e Encoding) measure(d *decoder, in *bufio.Reader) error {
 	case Snappy:
 		return measureSnappy(d, in)
 	}
-	return errUncounted
+	return errUnmeasurable
 }

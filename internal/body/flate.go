@@ -17,7 +17,7 @@ var inflaters = sync.Pool{New: func() any { return flate.NewReader(nil) }}
 
 // measureGzip skips each member's header itself. The library refuses a long name there, which other decoders accept.
 func measureGzip(d *decoder, in *bufio.Reader) error {
-	const trailer = 8
+	const trailer = 8 // bytes: a checksum and a size
 	for {
 		err := skipGzipHeader(in)
 		if err == nil {
@@ -49,8 +49,15 @@ func skipZeros(in *bufio.Reader) error {
 var errNotGzip = errors.New("this is no gzip header")
 
 func skipGzipHeader(in *bufio.Reader) error {
-	const magic, fixedPart, hasChecksum, hasExtra, hasName, hasComment = "\x1f\x8b\x08", 10, 2, 4, 8, 16 // RFC 1952
-	head, err := in.Peek(fixedPart + 2)                                                                  // no member is shorter
+	// From RFC 1952.
+	const (
+		magic = "\x1f\x8b\x08"
+		// Sizes, in bytes.
+		fixedPart, extraLength, checksum = 10, 2, 2
+		// Bits of the flags, which follow the magic.
+		hasChecksum, hasExtra, hasName, hasComment = 2, 4, 8, 16
+	)
+	head, err := in.Peek(fixedPart + extraLength) // no member is shorter
 	if err != nil {
 		return err
 	}
@@ -59,16 +66,17 @@ func skipGzipHeader(in *bufio.Reader) error {
 	}
 	flags, skip := head[len(magic)], fixedPart
 	if flags&hasExtra != 0 {
-		skip += 2 + int(binary.LittleEndian.Uint16(head[fixedPart:]))
+		skip += extraLength + int(binary.LittleEndian.Uint16(head[fixedPart:]))
 	}
 	_, err = in.Discard(skip)
+	// The name and the comment each end with a zero byte, and may be longer than the buffer.
 	for _, text := range [...]byte{hasName, hasComment} {
 		for more := flags&text != 0 && err == nil; more; more = errors.Is(err, bufio.ErrBufferFull) {
 			_, err = in.ReadSlice(0)
 		}
 	}
 	if flags&hasChecksum != 0 && err == nil {
-		_, err = in.Discard(2)
+		_, err = in.Discard(checksum)
 	}
 	return err
 }
@@ -92,13 +100,14 @@ func inflate(d *decoder, in *bufio.Reader) error {
 
 // measureDeflate takes zlib's format, as HTTP says, or the bare stream that many senders mean by the name.
 func measureDeflate(d *decoder, in *bufio.Reader) error {
-	const method, checkDivisor = 8, 31 // RFC 1950
-	head, err := in.Peek(2)
+	// A zlib header names the method in its first byte, and is a multiple of 31 (RFC 1950).
+	const headerSize, methodMask, method, checkDivisor = 2, 0x0f, 8, 31
+	head, err := in.Peek(headerSize)
 	if err != nil {
 		return err
 	}
-	if head[0]&0x0f == method && binary.BigEndian.Uint16(head)%checkDivisor == 0 {
-		_, _ = in.Discard(len(head)) // they have been peeked
+	if head[0]&methodMask == method && binary.BigEndian.Uint16(head)%checkDivisor == 0 {
+		_, _ = in.Discard(len(head)) // cannot fail after Peek
 	}
 	return inflate(d, in)
 }

@@ -5,11 +5,11 @@ import (
 	"encoding/binary"
 )
 
-// No sound block begins like any of these.
+// These begin the framed forms. No valid block begins like any of them.
 const (
 	snappyMagic = "\xff\x06\x00\x00sNaPpY"
-	s2Magic     = "\xff\x06\x00\x00S2sTwO" // has the same frames
-	javaMagic   = "\x82SNAPPY\x00\x00\x00" // has frames of its own
+	s2Magic     = "\xff\x06\x00\x00S2sTwO" // S2 frames its chunks as Snappy does
+	javaMagic   = "\x82SNAPPY\x00\x00\x00" // snappy-java has its own framing, which we do not read
 )
 
 // snappyBlockSize reads the size from the start of a body, if that is surely in the block form.
@@ -20,14 +20,18 @@ func snappyBlockSize(start []byte) (size uint64, ok bool) {
 
 // measureSnappy reads the size that a block states, or that each chunk of the framed form does.
 func measureSnappy(d *decoder, in *bufio.Reader) error {
-	const chunkHeader, checksum, compressed, plain = 4, 4, 0, 1
+	const (
+		chunkHeader, checksum = 4, 4 // sizes in bytes; a header is a type and a 24-bit length
+		compressed, plain     = 0, 1 // types of chunk
+	)
+	// Read only as much as it takes to tell the forms apart, since a block may be shorter than a magic.
 	for n := 1; n <= len(snappyMagic); n++ {
 		head, err := in.Peek(n)
 		if err != nil {
 			return err
 		}
 		if string(head) == javaMagic {
-			return errUncounted
+			return errUnmeasurable
 		}
 		if string(head) != snappyMagic[:n] && string(head) != s2Magic[:n] && string(head) != javaMagic[:n] {
 			return addUvarint(d, in, 0)
@@ -65,7 +69,7 @@ func addUvarint(d *decoder, in *bufio.Reader, at int) error {
 			d.grow(float64(size))
 			return nil
 		} else if length < 0 {
-			d.grow(mostBelieved)
+			d.grow(maxSize)
 			return nil
 		}
 	}

@@ -17,7 +17,7 @@ var zstdDecoders = sync.Pool{New: func() any {
 	return d
 }}
 
-// measureZstd believes each frame that states its size, since decoders refuse one that lies.
+// measureZstd trusts each frame that states its size, since the service's decoder will refuse one that lies.
 func measureZstd(d *decoder, in *bufio.Reader) error {
 	for {
 		var h zstd.Header
@@ -47,7 +47,11 @@ func measureZstd(d *decoder, in *bufio.Reader) error {
 }
 
 func skipZstdFrame(in *bufio.Reader, h *zstd.Header) error {
-	const blockHeader, repeatedByte, checksum = 3, 1, 4 // RFC 8878
+	// From RFC 8878.
+	const (
+		blockHeader, checksum = 3, 4 // sizes in bytes
+		repeatedByte          = 1    // the type of block that holds one byte, whatever size it states
+	)
 	skip := h.HeaderSize
 	for last := false; !last; {
 		if _, err := in.Discard(skip); err != nil {
@@ -58,7 +62,11 @@ func skipZstdFrame(in *bufio.Reader, h *zstd.Header) error {
 			return err
 		}
 		bits := int(head[0]) | int(head[1])<<8 | int(head[2])<<16
-		if last, skip = bits&1 == 1, blockHeader+bits>>3; bits>>1&3 == repeatedByte {
+		// From the lowest bit: one marks the last block, two give its type, and the rest its size.
+		last = bits&1 == 1
+		blockType, size := bits>>1&3, bits>>3
+		skip = blockHeader + size
+		if blockType == repeatedByte {
 			skip = blockHeader + 1
 		}
 	}
@@ -73,16 +81,16 @@ func decodeZstd(d *decoder, in *bufio.Reader, h *zstd.Header) error {
 	z := zstdDecoders.Get().(*zstd.Decoder)
 	defer zstdDecoders.Put(z)
 	defer z.Reset(nil) //nolint:errcheck // It only lets go of the input.
-	// The decoder keeps the window, so that counts until the end. The pool's bytes then bound our own memory too.
-	// A later frame may not have a larger one.
+	// The library keeps a window of output in memory, so the body reserves that as its margin until it ends. The
+	// pool's bytes then bound our own memory too. A later frame with a larger window makes the body unmeasurable.
 	window := min(h.WindowSize, largestZstdWindow)
-	d.margin, d.read = int64(window), int64(in.Buffered()) // the frames before this have no part in its ratio
+	d.margin, d.read = int64(window), int64(in.Buffered()) // earlier frames must not count toward the ratio
 	err := z.ResetWithOptions(in, zstd.WithDecoderMaxWindow(window))
 	if err == nil {
 		_, err = z.WriteTo(d)
 	}
 	if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) || errors.Is(err, zstd.ErrUnknownDictionary) {
-		return errUncounted
+		return errUnmeasurable
 	}
 	return err
 }

@@ -12,34 +12,35 @@ import (
 	"plimsoll/internal/policy"
 )
 
-// statuses is a range of HTTP statuses. The zero value is empty.
-type statuses struct{ from, before int16 }
+// statusRange is a range of HTTP statuses. The zero value is empty.
+type statusRange struct{ from, before int16 }
 
-func (s statuses) has(status int) bool { return int(s.from) <= status && status < int(s.before) }
+func (s statusRange) has(status int) bool { return int(s.from) <= status && status < int(s.before) }
 
-// releasing gives the statuses at whose headers the reservation goes back.
-func releasing(release policy.Release, r *policy.Request) statuses {
+// releaseStatuses returns the statuses that release r's reservation as soon as the response's headers come.
+func releaseStatuses(release policy.Release, r *policy.Request) statusRange {
 	switch {
 	case release == policy.AtResponseHeaders:
-		return statuses{0, math.MaxInt16}
+		return statusRange{0, math.MaxInt16}
 	case release == policy.AtEndOrTunnel && r.Upgrade:
-		return statuses{http.StatusSwitchingProtocols, http.StatusSwitchingProtocols + 1}
+		return statusRange{http.StatusSwitchingProtocols, http.StatusSwitchingProtocols + 1}
 	case release == policy.AtEndOrTunnel && r.Tunnel():
-		return statuses{http.StatusOK, http.StatusMultipleChoices}
+		return statusRange{http.StatusOK, http.StatusMultipleChoices}
 	}
-	return statuses{}
+	return statusRange{}
 }
 
-// needsAnswer reports whether it matters if, and when, the service answers.
+// needsAnswer reports whether to ask for the response's headers: to notice abandoned work, to time the service for
+// the adaptive limit, or to test whether Envoy sends them.
 func (x *Exchange) needsAnswer() bool {
 	// A body that is weighed as it comes may yet turn out to be heavy.
-	mayBeHeavy := x.pool.Heavy(x.held) || x.weighed
+	mayBeHeavy := x.pool.Heavy(x.heldBytes) || x.watchToWeigh
 	visibility := x.front.Answers()
 	mayLinger := x.pool.Linger > 0 && (visibility == Free || mayBeHeavy || x.reservation.Attention() != ledger.Relaxed)
 	return mayLinger || x.pool.AdaptiveMin > 0 || visibility == NeedsTest
 }
 
-// A Response is what matters of a response's headers.
+// A Response is the part of a response's headers that an exchange uses.
 type Response struct {
 	Status int
 	// Last is true if nothing follows them.
@@ -53,24 +54,25 @@ type Response struct {
 func (r *Response) CopyHeader(name, value []byte) {
 	switch string(name) {
 	case policy.StatusHeader:
-		r.Status, _ = strconv.Atoi(string(value)) // Envoy lets only numbers by
+		r.Status, _ = strconv.Atoi(string(value)) // Envoy has checked that it is a number
 	case policy.GRPCStatusHeader:
 		n, err := strconv.ParseUint(string(value), 10, 8)
 		r.Code, r.HasCode = code.Code(n), err == nil
 	}
 }
 
-// Envoy's timeout of a gRPC call can look like the service's own error, but does not come sooner than this.
-const soonestTimeout = 500 * time.Millisecond
+// minCallTimeout tells Envoy's timeout of a gRPC call from the service's own error. The two can look alike, so one
+// that comes sooner than this is taken to be the service's.
+const minCallTimeout = 500 * time.Millisecond
 
-// outcome is how the service has answered. It has not if Envoy has only given up on it.
+// outcome says how the service has answered. A timeout is no answer, since the service may still be working.
 func (r Response) outcome(call bool, took time.Duration) (_ ledger.Progress, answered bool) {
-	// A call's answer with no message is nearly always an error.
+	// A gRPC response that ends with its headers has no message, and is nearly always an error.
 	failedCall := call && r.Last && (!r.HasCode || r.Code != code.Code_OK)
 	switch {
 	case r.Status == http.StatusGatewayTimeout || r.Status == http.StatusRequestTimeout,
 		failedCall && (r.Code == code.Code_DEADLINE_EXCEEDED || r.Code == code.Code_CANCELLED),
-		failedCall && (r.Code == code.Code_UNAVAILABLE || !r.HasCode) && took >= soonestTimeout:
+		failedCall && (r.Code == code.Code_UNAVAILABLE || !r.HasCode) && took >= minCallTimeout:
 		return 0, false
 	case r.Status >= http.StatusInternalServerError || r.Status == http.StatusTooManyRequests || failedCall:
 		return ledger.Failed, true
@@ -86,14 +88,15 @@ func (x *Exchange) Response(r Response, now time.Duration) Step {
 		return x.step()
 	}
 	if x.AwaitsAnswer() {
-		progress, isAnswer := r.outcome(x.protocol != policy.HTTP, now-x.admitted)
+		progress, isAnswer := r.outcome(x.protocol != policy.HTTP, now-x.admittedAt)
 		if !isAnswer {
 			return x.step()
 		}
 		x.reservation.SetProgress(progress, now)
 	}
-	if x.timesAnswer = false; x.state == paused {
-		x.resumes = answered
+	x.answerPending = false
+	if x.state == paused {
+		x.afterPause = answered
 	} else {
 		x.state = answered
 	}
@@ -104,21 +107,22 @@ func (x *Exchange) Response(r Response, now time.Duration) Step {
 }
 
 // AwaitsAnswer reports that the request would count as abandoned if it ended now.
-func (x *Exchange) AwaitsAnswer() bool { return x.timesAnswer && x.state.admitted() }
+func (x *Exchange) AwaitsAnswer() bool { return x.answerPending && x.state.admitted() }
 
 // Age is the time since the request's headers came.
-func (x *Exchange) Age(now time.Duration) time.Duration { return now - x.arrived }
+func (x *Exchange) Age(now time.Duration) time.Duration { return now - x.arrivedAt }
 
-// instant is too short a life for a client to have lost patience. Such a request has more likely
-// had one of Envoy's own replies, which 1.36 does not show, or a 504 that was no timeout.
-const instant = 10 * time.Millisecond
+// minAbandonedAge is the age below which a request is never abandoned, since no client gives up so soon. It has more
+// likely had one of Envoy's own replies, which Envoy 1.36 does not show us, or a 504 that was no timeout.
+const minAbandonedAge = 10 * time.Millisecond
 
-// End is for when the proxy has done with the request, however that came about.
+// End must be called when the proxy has finished with the request, for whatever reason. It releases the reservation,
+// unless the request is abandoned work.
 func (x *Exchange) End(now time.Duration) {
-	if !x.AwaitsAnswer() || x.Age(now) < instant {
+	if !x.AwaitsAnswer() || x.Age(now) < minAbandonedAge {
 		x.Release(now)
-	} else if left := x.reservation.Abandon(now); left != nil {
-		x.gate.redirects.abandoned(leg{x.path, now, x.ledger(), left})
+	} else if work := x.reservation.Abandon(now); work != nil {
+		x.gate.redirects.onAbandoned(redirectEvent{x.path, now, x.ledger(), work})
 	}
 	x.close()
 }

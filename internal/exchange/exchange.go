@@ -27,7 +27,7 @@ type Gate struct {
 // Exempt counts the requests that a rule has exempted.
 func (g *Gate) Exempt() uint64 { return g.exempt.Load() }
 
-// Begin readies an unused x, under the policy now in force.
+// Begin prepares an unused x. It keeps the policy now in force until it ends, whatever is reloaded meanwhile.
 func (g *Gate) Begin(x *Exchange, front Front) { x.gate, x.front, x.view = g, front, g.Pools.View() }
 
 // An Exchange is one request and its response. Only one of its methods may run at a time.
@@ -37,19 +37,19 @@ type Exchange struct {
 	view  *pools.View
 
 	state state
-	// resumes is the state to go back to from paused.
-	resumes state
-	// until is the end of the wait, while queued or paused.
-	until time.Duration
+	// afterPause is the state to return to from paused.
+	afterPause state
+	// waitEnds is when the current wait times out, while queued or paused.
+	waitEnds time.Duration
 
 	request
 	reservation ledger.Reservation
-	held        int64 // bytes
-	arrived     time.Duration
-	admitted    time.Duration
+	heldBytes   int64
+	arrivedAt   time.Duration
+	admittedAt  time.Duration
 	wants       Wants
-	// timesAnswer is true while the ledger has yet to hear whether the service answers.
-	timesAnswer bool
+	// answerPending is true while the ledger is waiting to hear whether the service answers.
+	answerPending bool
 	// loggedShadowed is true once a step has carried Shadowed.
 	loggedShadowed bool
 	upload         *upload // nil unless the body is watched
@@ -57,18 +57,18 @@ type Exchange struct {
 
 // request is what is kept of the headers.
 type request struct {
-	pool      *policy.Pool
-	rule      *policy.Rule
-	priority  ledger.Priority
-	protocol  policy.Protocol
-	inJSON    bool
-	asksFirst bool
-	tunnel    bool
-	releaseOn statuses
-	// weighed is true if the body has to be watched to be weighed, and can be.
-	weighed bool
-	path    string
-	plan    body.Plan
+	pool            *policy.Pool
+	rule            *policy.Rule
+	priority        ledger.Priority
+	protocol        policy.Protocol
+	inJSON          bool
+	expectsContinue bool // the client waits for 100 Continue before it sends its body
+	tunnel          bool
+	releaseOn       statusRange // the responses whose headers release the reservation early
+	// watchToWeigh is true if the body's weight depends on watching it, and the front end can watch it.
+	watchToWeigh bool
+	path         string
+	plan         body.Plan
 }
 
 // state is where a request stands.
@@ -77,11 +77,11 @@ type state uint8
 const (
 	fresh     state = iota // its headers have yet to come
 	queued                 // it waits to be admitted
-	uploading              // the service has it, and more of the body is owed
-	paused                 // it waits for the bytes of a chunk
+	uploading              // the service has it, and more of the body is to come
+	paused                 // a chunk of its body waits for bytes to be reserved
 	delivered              // the service has all that there is so far
 	answered               // the response has begun
-	refused                // it keeps what it holds until the proxy has ended it
+	refused                // it was refused after admission, and keeps its room until the proxy has ended it
 	released               // it holds nothing
 )
 
@@ -90,69 +90,73 @@ func (s state) admitted() bool { return s >= uploading && s <= answered }
 // Policy says which of a request's headers Headers needs.
 func (x *Exchange) Policy() *policy.Policy { return x.view.Policy }
 
-// Headers classes the request, and asks for its room.
+// Headers classes the request, and asks the ledger for a slot and its bytes.
 func (x *Exchange) Headers(r *policy.Request, now time.Duration) Step {
 	if x.state != fresh {
 		return x.step()
 	}
 	if r.RedirectedFrom != "" {
-		x.gate.redirects.followed(r.ShownRedirect(), now)
+		x.gate.redirects.onRedirected(r.ShownRedirect(), now)
 	}
 	compressed := r.Compressed()
 	r.Unwatched = compressed && x.front.Bodies() == Invisible
 	class := x.view.Policy.Classify(r)
 	x.request = request{
 		pool: class.Pool, rule: class.Rule, priority: class.Priority, plan: class.Body, path: r.ShownPath(),
-		protocol: r.Protocol(), inJSON: r.InJSON(), asksFirst: r.AsksFirst, tunnel: r.Tunnel(), releaseOn: releasing(class.Rule.Release, r),
+		protocol: r.Protocol(), inJSON: r.InJSON(), expectsContinue: r.AsksFirst, tunnel: r.Tunnel(),
+		releaseOn: releaseStatuses(class.Rule.Release, r),
 	}
 	if class.Rule.Exempt {
 		x.gate.exempt.Add(1)
 		x.state = released
 		return x.step()
 	}
-	x.weighed = x.plan.Watched() && x.front.Bodies() != Invisible
-	wish := ledger.Request{
-		Priority: x.priority, Tenant: class.Tenant, Bytes: x.plan.Weight(), Guess: x.plan.Guess(x.weighed), Oversized: x.plan.Oversized,
+	x.watchToWeigh = x.plan.Watched() && x.front.Bodies() != Invisible
+	req := ledger.Request{
+		Priority: x.priority, Tenant: class.Tenant, Bytes: x.plan.Weight(), Guess: x.plan.Guess(x.watchToWeigh), Oversized: x.plan.Oversized,
 		Deadline: r.Deadline, Rule: x.rule.Name, Verb: r.Method, Path: x.path, Waker: x.front,
 		Undecoded: compressed && !x.plan.ByRule() && x.plan.Encoding == body.Identity,
 	}
-	if x.weighed {
-		wish.MayGrowTo = x.plan.Heaviest()
+	if x.watchToWeigh {
+		req.MayGrowTo = x.plan.Heaviest()
 	}
 	if x.plan.Oversized {
-		wish.MaxBody = x.maxBodyAt(x.plan.Cap)
+		req.MaxBody = x.maxBodyAt(x.plan.Cap)
 	}
 	if r.IsCall() {
-		wish.Method = x.path
+		req.Method = x.path
 	}
-	x.state, x.arrived = queued, now
-	return x.onAdmission(x.ledger().Reserve(&x.reservation, wish, now), now)
+	x.state, x.arrivedAt = queued, now
+	return x.onAdmission(x.ledger().Reserve(&x.reservation, req, now), now)
 }
 
+// onAdmission acts on the ledger's verdict on a new request: wait, shed or admit.
 func (x *Exchange) onAdmission(v ledger.Verdict, now time.Duration) Step {
-	if x.until = v.Until; v.Until != 0 {
+	x.waitEnds = v.Until
+	if v.Until != 0 {
 		return x.step()
 	}
 	if v.Err != nil {
 		x.state = released
 		return x.refusal(v.Err)
 	}
-	x.state, x.admitted = delivered, now
-	if x.held = x.plan.Weight(); x.reservation.Guessed() {
-		x.held = x.plan.Guess(x.weighed)
+	x.state, x.admittedAt = delivered, now
+	x.heldBytes = x.plan.Weight()
+	if x.reservation.Guessed() {
+		x.heldBytes = x.plan.Guess(x.watchToWeigh)
 	}
 	if x.plan.Kind == body.Declared {
 		x.reservation.RecordSize(x.plan.Size)
 	}
-	x.timesAnswer = x.needsAnswer()
-	x.wants = Wants{Response: x.timesAnswer || x.releaseOn != (statuses{}), Body: x.needsBody()}
+	x.answerPending = x.needsAnswer()
+	x.wants = Wants{Response: x.answerPending || x.releaseOn != (statusRange{}), Body: x.needsBody()}
 	if x.wants.Body {
 		x.watch(now)
 	}
 	return x.step()
 }
 
-// Resume follows a Wake, or the time in WakeAt. A call for no reason does no harm.
+// Resume must be called after a Wake, and at the time in WakeAt. An extra call does no harm.
 func (x *Exchange) Resume(now time.Duration) Step {
 	switch {
 	case x.state == queued:
@@ -160,20 +164,22 @@ func (x *Exchange) Resume(now time.Duration) Step {
 	case x.state == paused:
 		return x.onGrowth(x.reservation.Poll(now), now)
 	case x.state.admitted() && x.upload != nil:
-		return x.lookAtUpload(now)
+		return x.checkUpload(now)
 	}
 	return x.step()
 }
 
-// Fail refuses a request that the front end cannot see through. In shadow mode it carries on.
+// Fail refuses a request that the front end cannot go on handling, as after a panic. In shadow mode the request
+// carries on.
 func (x *Exchange) Fail(why ledger.ShedError, now time.Duration) Step {
 	if x.state.admitted() {
 		return x.revoke(why)
 	}
-	if x.pool == nil {
+	if x.pool == nil { // it has not been classed, but the refusal must be counted in some pool
 		x.pool, x.rule, x.priority = x.view.Policy.Pools[0], &policy.Rule{}, ledger.Normal
 	}
-	if x.Release(now); x.ledger().Refuse(ledger.Request{Priority: x.priority}, why) {
+	x.Release(now)
+	if x.ledger().Refuse(ledger.Request{Priority: x.priority}, why) {
 		return x.refusal(why)
 	}
 	return x.step()
@@ -188,7 +194,8 @@ func (x *Exchange) Release(now time.Duration) {
 }
 
 func (x *Exchange) close() {
-	if x.state = released; x.upload != nil {
+	x.state = released
+	if x.upload != nil {
 		x.upload.Close()
 	}
 }
@@ -196,7 +203,7 @@ func (x *Exchange) close() {
 // Holds reports whether the request has room, or a place in the queue.
 func (x *Exchange) Holds() bool { return x.state != fresh && x.state != released }
 
-// revoke refuses an admitted request, unless shadow mode spares it.
+// revoke refuses a request that has been admitted. In shadow mode the refusal is only recorded.
 func (x *Exchange) revoke(why ledger.ShedError) Step {
 	if !x.reservation.Revoke(why) {
 		return x.step()
@@ -206,10 +213,11 @@ func (x *Exchange) revoke(why ledger.ShedError) Step {
 }
 
 func (x *Exchange) refusal(err error) Step {
-	why, _ := errors.AsType[ledger.ShedError](err) // the ledger cancels only what we have released
-	r := newRefusal(x.note(why), x.pool.Reply)
-	if r.protocol, r.inJSON = x.protocol, x.inJSON; why.Reason == ledger.TooLarge {
-		r.limit = x.passedLimit()
+	why, _ := errors.AsType[ledger.ShedError](err) // the only other error is a cancellation, which cannot come before Release
+	r := newRefusal(x.logEntry(why), x.pool.Reply)
+	r.protocol, r.inJSON = x.protocol, x.inJSON
+	if why.Reason == ledger.TooLarge {
+		r.limit = x.exceededLimit()
 	}
 	return Step{Action: Refuse, Refusal: r}
 }
@@ -218,7 +226,7 @@ func (x *Exchange) refusal(err error) Step {
 func (x *Exchange) step() Step {
 	switch x.state {
 	case queued, paused:
-		return Step{Action: Hold, Wants: x.wants, WakeAt: x.until}
+		return Step{Action: Hold, Wants: x.wants, WakeAt: x.waitEnds}
 	case released:
 		return Step{Action: Detach}
 	case fresh, refused:
@@ -226,15 +234,15 @@ func (x *Exchange) step() Step {
 	}
 	s := Step{Wants: x.wants}
 	if x.upload != nil {
-		s.WakeAt = x.upload.due
+		s.WakeAt = x.upload.nextCheck
 	}
 	if why := x.reservation.Shadowed(); why != nil && !x.loggedShadowed {
-		x.loggedShadowed, s.Shadowed = true, new(x.note(*why))
+		x.loggedShadowed, s.Shadowed = true, new(x.logEntry(*why))
 	}
 	return s
 }
 
-func (x *Exchange) note(why ledger.ShedError) LogEntry {
+func (x *Exchange) logEntry(why ledger.ShedError) LogEntry {
 	return LogEntry{why, x.pool.Name, x.rule.Name, x.priority}
 }
 

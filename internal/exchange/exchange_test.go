@@ -46,11 +46,11 @@ func TestRefusedBodyStaysCountedUntilItsEnd(t *testing.T) {
 		held -> 0 0`)
 }
 
-func TestShadowModeSparesOnceAndHoldsNothingBack(t *testing.T) {
+func TestShadowModeLogsOnceAndHoldsNothingBack(t *testing.T) {
 	play(t, "{mode: shadow, pools: {default: {requests: 1, max_body: 10}}}", `
 		a post -> watch
-		b get -> spared no_room
-		a chunk 11 -> spared too_large
+		b get -> shadowed no_room
+		a chunk 11 -> shadowed too_large
 		a chunk 11 -> watch
 		held -> 2 22`)
 }
@@ -112,7 +112,7 @@ func TestGrowthThatCannotBePausedIsRefusedAtOnceAndTheRestMayWait(t *testing.T) 
 		paused -> watch`)
 }
 
-func TestRedirectedRequestIsNotAbandonedWhicheverLegIsHeardFirst(t *testing.T) {
+func TestRedirectedRequestIsNotAbandonedWhicheverEventIsHeardFirst(t *testing.T) {
 	play(t, hundredBytes, `
 		a post :path=/old?a content-length=20
 		a chunk 20

@@ -6,28 +6,29 @@ import (
 	"plimsoll/internal/ledger"
 )
 
-// A Front is what carries one exchange's events from the proxy, and acts on its steps.
+// A Front is the front end's side of one exchange. It passes on the proxy's events, and acts on each Step.
 type Front interface {
 	// Wake asks for a call of Resume. It may come from any goroutine, and after End.
 	ledger.Waker
-	// Bodies says how well it sees the chunks of the request's body.
+	// Bodies says whether the proxy shows it the chunks of the request's body. It never returns Free.
 	Bodies() Visibility
-	// Answers says how well it sees the response's headers.
+	// Answers says whether the proxy shows it the response's headers.
 	Answers() Visibility
-	// MayPause says whether it can keep back the chunk in hand. If not, growth that does not fit is refused at once.
+	// MayPause says whether it can hold back the current chunk. If not, a chunk that does not fit is refused at once.
 	MayPause() bool
 }
 
-// Visibility is how well a Front sees something.
+// Visibility says whether a Front is shown one part of an exchange. A misconfigured Envoy silently ignores a request
+// to send that part, so a Front cannot be sure until it has seen one.
 type Visibility uint8
 
-// The degrees.
+// The levels of visibility.
 const (
-	Invisible   Visibility = iota
-	Unconfirmed            // it can ask, and does not know yet whether the proxy will send it
-	NeedsTest              // the same, and it would like to find out
-	Confirmed              // it sees what it asks for
-	Free                   // the same, and seeing costs next to nothing
+	Invisible   Visibility = iota // it is never shown
+	Unconfirmed                   // it can ask for it, but does not know yet whether the proxy will send it
+	NeedsTest                     // unconfirmed, and the exchange should ask for it in order to find out
+	Confirmed                     // the proxy sends it when asked
+	Free                          // confirmed, and so cheap that there is no reason not to ask
 )
 
 // An Action is what the front end must do with the request.
@@ -41,7 +42,7 @@ const (
 	Detach                 // let it go on; it holds nothing, and no more events are needed
 )
 
-// Wants is what an exchange needs to hear of, beyond its end.
+// Wants says which events an exchange needs, besides End.
 type Wants struct{ Body, Response bool }
 
 // A Step is an exchange's answer to an event.
@@ -49,13 +50,13 @@ type Step struct {
 	Action  Action
 	Wants   Wants
 	Refusal *Refusal
-	// Shadowed is set once, when shadow mode lets by what would have been refused.
+	// Shadowed is the refusal that shadow mode did not enforce. At most one Step of an exchange has it.
 	Shadowed *LogEntry
-	// WakeAt, if not 0, is when to call Resume: the end of a wait, or the next look at a slow body.
+	// WakeAt, if not 0, is when to call Resume: the end of a wait, or the next check for a stalled upload.
 	WakeAt time.Duration
 }
 
-// A FrontEnd is what the metrics and the status page show of one way in.
+// A FrontEnd is the server or the module as a whole, as the metrics and the status page see it.
 type FrontEnd interface {
 	// Open counts the exchanges under way.
 	Open() int

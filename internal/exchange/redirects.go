@@ -8,56 +8,57 @@ import (
 	"plimsoll/internal/ledger"
 )
 
-// redirects tells a request that Envoy has redirected itself from one whose client has
-// left. Both end with no answer, but a redirect is followed by a request that names its
-// path. The two come as different exchanges, in either order.
+// redirects tells a request that Envoy has redirected internally from one whose client has left. Both end with no
+// answer, but a redirect also starts a new request, which names the original path in x-envoy-original-url. Those two
+// events come on different exchanges, in either order, so each is kept until the other matches it.
 type redirects struct {
-	mu          sync.Mutex
-	ended, next []leg // not matched yet, the oldest first
+	mu                    sync.Mutex
+	abandoned, redirected []redirectEvent // not matched yet, the oldest first
 }
 
-type leg struct {
+// A redirectEvent is the end of an unanswered request, or the start of a redirected one.
+type redirectEvent struct {
 	path string
 	at   time.Duration
-	// These are nil for the leg that follows.
+	// These are set only for an unanswered request.
 	pool *ledger.Pool
-	left *ledger.AbandonedWork
+	work *ledger.AbandonedWork
 }
 
-// Envoy sends both at once, so a match is never old or far back.
+// The two events of a redirect happen together, so only recent ones need to be kept.
 const (
-	legLife  = time.Second
-	mostLegs = 256
+	redirectWindow = time.Second
+	maxUnmatched   = 256 // of each kind
 )
 
-// abandoned takes a request that has ended with no answer, and is still counted.
-func (r *redirects) abandoned(first leg) {
-	if _, ok := r.match(first, &r.ended, &r.next); ok {
-		first.pool.ReleaseAbandoned(first.left, first.at)
+// onAbandoned takes a request that has ended with no answer, and still holds its room.
+func (r *redirects) onAbandoned(original redirectEvent) {
+	if _, ok := r.match(original, &r.abandoned, &r.redirected); ok {
+		original.pool.ReleaseAbandoned(original.work, original.at)
 	}
 }
 
-// followed takes the path that a new request was redirected from.
-func (r *redirects) followed(path string, now time.Duration) {
-	if first, ok := r.match(leg{path: path, at: now}, &r.next, &r.ended); ok {
-		first.pool.ReleaseAbandoned(first.left, now)
+// onRedirected takes the path that a new request was redirected from.
+func (r *redirects) onRedirected(path string, now time.Duration) {
+	if original, ok := r.match(redirectEvent{path: path, at: now}, &r.redirected, &r.abandoned); ok {
+		original.pool.ReleaseAbandoned(original.work, now)
 	}
 }
 
-// match takes l's other half from others, or else leaves l in own to be found.
-func (r *redirects) match(l leg, own, others *[]leg) (other leg, ok bool) {
+// match removes and returns the event in others that has e's path. If there is none, it adds e to own.
+func (r *redirects) match(e redirectEvent, own, others *[]redirectEvent) (other redirectEvent, ok bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for i, other := range slices.Backward(*others) {
-		if l.at-other.at > legLife {
+		if e.at-other.at > redirectWindow {
 			*others = slices.Delete(*others, 0, i+1)
 			break
 		}
-		if other.path == l.path {
+		if other.path == e.path {
 			*others = slices.Delete(*others, i, i+1)
 			return other, true
 		}
 	}
-	*own = append((*own)[max(len(*own)+1-mostLegs, 0):], l)
-	return leg{}, false
+	*own = append((*own)[max(len(*own)+1-maxUnmatched, 0):], e)
+	return redirectEvent{}, false
 }

@@ -31,22 +31,23 @@ type LogEntry struct {
 // A Field is a header, or an entry of a LogEntry.
 type Field struct{ Name, Value string }
 
-// Fields leaves out policy.ShadowField, which is not text.
-func (n LogEntry) Fields() []Field {
+// Fields lists the entry's text fields. The front end adds policy.ShadowField, which is a boolean.
+func (entry LogEntry) Fields() []Field {
 	return []Field{
-		{"reason", n.Why.Reason.String()}, {"resource", n.Why.Resource.String()}, {"pool", n.Pool}, {"rule", n.Rule}, {"priority", n.Priority.String()},
+		{"reason", entry.Why.Reason.String()}, {"resource", entry.Why.Resource.String()},
+		{"pool", entry.Pool}, {"rule", entry.Rule}, {"priority", entry.Priority.String()},
 	}
 }
 
-// A Refusal is all that a Reply depends on. There are few, so a front end can encode each once.
+// A Refusal is all that a Reply depends on. It has few distinct values, so a front end can cache replies by it.
 type Refusal struct {
 	LogEntry
 	status        int
 	code          code.Code
 	protocol      policy.Protocol
-	inJSON        bool  // the call's codec
-	asJSON        bool  // the policy's format
-	limit         int64 // that a body has passed
+	inJSON        bool  // the call's messages are JSON, not protobuf
+	asJSON        bool  // the policy asks for errors in JSON
+	limit         int64 // the size that a body has exceeded, for ledger.TooLarge
 	delay, jitter time.Duration
 }
 
@@ -59,12 +60,12 @@ type Reply struct {
 	Details string // for the access log
 }
 
-// jitterSteps is enough to spread retries, and few enough to keep every reply ready-made.
+// jitterSteps is how finely the jitter is divided: enough to spread retries, and few enough to cache every reply.
 const jitterSteps = 32
 
-func newRefusal(n LogEntry, p policy.Reply) *Refusal {
-	r := &Refusal{LogEntry: n, asJSON: p.JSON}
-	switch n.Why.Reason {
+func newRefusal(entry LogEntry, p policy.Reply) *Refusal {
+	r := &Refusal{LogEntry: entry, asJSON: p.JSON}
+	switch entry.Why.Reason {
 	case ledger.TooLarge:
 		r.status, r.code = http.StatusRequestEntityTooLarge, code.Code_RESOURCE_EXHAUSTED
 	case ledger.Stalled:
@@ -94,7 +95,7 @@ var explanations = [ledger.NumReasons]string{
 	ledger.Fault:      "The admission controller could not judge the request.",
 }
 
-// Reply writes the refusal out.
+// Reply builds the response, in the client's protocol.
 func (r Refusal) Reply() Reply {
 	reason := r.Why.Reason
 	text, retry := explanations[reason], !r.blamesRequest()
@@ -115,8 +116,8 @@ func (r Refusal) Reply() Reply {
 	return reply
 }
 
-// frame puts the text where the client looks for it. A call's client would make up a code
-// of its own for any status but 200.
+// frame puts the text where the client's protocol expects it. gRPC and Connect streams get status 200, since for any
+// other their clients ignore our code and make one up from the status.
 func (r Refusal) frame(text string, set func(name, value string)) (status int, content []byte) {
 	const grpcWebTrailers, connectEnd = 0x80, 0x02 // the flags of a stream's last message
 	message := func(flags byte, payload string) []byte {
@@ -142,7 +143,7 @@ func (r Refusal) frame(text string, set func(name, value string)) (status int, c
 		name := strings.Replace(strings.ToLower(r.code.String()), "cancelled", "canceled", 1)
 		return http.StatusOK, message(connectEnd, fmt.Sprintf(`{"error":{"code":%q,"message":%q}}`, name, text))
 	}
-	// Envoy sets these by itself only if the client sent gRPC, and not if a filter made it of gRPC-Web.
+	// Envoy adds these itself if the client sent gRPC, but not if a filter translated the request from gRPC-Web.
 	set("grpc-status", strconv.Itoa(int(r.code)))
 	set("grpc-message", text)
 	trailers := message(grpcWebTrailers, fmt.Sprintf("grpc-status: %d\r\ngrpc-message: %s\r\n", r.code, text))

@@ -165,7 +165,7 @@ func describe(step Step) string {
 	case step.Action == Refuse:
 		return "refuse " + step.Refusal.Why.Reason.String()
 	case step.Shadowed != nil:
-		return "spared " + step.Shadowed.Why.Reason.String()
+		return "shadowed " + step.Shadowed.Why.Reason.String()
 	case step.Wants.Body:
 		return "watch"
 	}

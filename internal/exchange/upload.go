@@ -7,74 +7,85 @@ import (
 	"plimsoll/internal/ledger"
 )
 
-// StallTime is how long a body may be too slow, or a gRPC stream silent, before
-// that has any effect.
+// StallTime is how long an upload must stay below min_upload_rate to count as stalled. It is also how long a gRPC
+// stream must be silent before its complete messages are released.
 const StallTime = 10 * time.Second
+
+// unconfirmedRecheck is how often to check a silent upload while its front end has yet to confirm that it is
+// shown bodies. It is short because the upload is already overdue.
+const unconfirmedRecheck = time.Second
 
 // upload follows a watched body.
 type upload struct {
 	body.Meter
 	need body.Need // of the last chunk
 
-	due      time.Duration // when to look at it again, or 0 for never
-	progress int64         // what has come since due was set
-	timed    bool          // it could stall, as of its last chunk
-	stalled  bool          // as the ledger was last told
+	nextCheck  time.Duration // when to check for a stall, or 0 for never
+	received   int64         // bytes received since nextCheck was set
+	couldStall bool          // what mayStall said at the last chunk
+	stalled    bool          // as the ledger was last told
 }
 
-// needsBody reports whether there is a reason to watch the body.
+// needsBody reports whether there is a reason to watch the body: to weigh it, or to notice if it stalls.
 func (x *Exchange) needsBody() bool {
-	heavy := x.pool.Heavy(x.held)
+	heavy := x.pool.Heavy(x.heldBytes)
 	switch {
-	case x.tunnel && !heavy: // watching can hang a handshake, but a real one declares no large body
+	case x.tunnel && !heavy:
+		// Watching can hang a tunnel's handshake. A real handshake declares no large body, so a request
+		// that does declare one gets no exception.
 		return false
 	case x.plan.Kind != body.Declared || x.plan.Size == 0:
-		return x.weighed
+		return x.watchToWeigh
 	}
 	visibility := x.front.Bodies()
-	// A small body holds only a slot, which matters once they are short. And while the front
-	// does not know whether it is shown bodies at all, any body will tell.
+	// The length is declared, so the only reason left is a stall. A heavy body always matters. A small one holds
+	// little but its slot, so it matters only in a busy pool. And if we do not know yet whether this Envoy honours
+	// mode overrides, we watch this body to find out.
 	busy := x.reservation.Attention() == ledger.Busy
-	mayEvict := x.evicts() && (heavy || busy && !x.asksFirst || visibility == NeedsTest)
-	// Some Envoys hold a watched request back until its body begins, while a client that asks
-	// first waits to be told to send it. So that one is watched only once room is getting short.
-	return visibility != Invisible && mayEvict && (!x.asksFirst || busy)
+	watchForStall := x.endsStalledUploads() && (heavy || busy && !x.expectsContinue || visibility == NeedsTest)
+	// Some Envoys hold a watched request's headers until its body begins, while a client that expects 100 Continue
+	// sends no body until the service has those headers. So we risk that delay only in a busy pool.
+	return visibility != Invisible && watchForStall && (!x.expectsContinue || busy)
 }
 
 func (x *Exchange) watch(now time.Duration) {
 	x.upload = &upload{Meter: body.NewMeter(x.plan, x.reservation.Guessed())}
-	// If bodies may go unseen, this one has to be taken as delivered.
+	// Unless we know that chunks will be shown to us, we might never see the body end. It then counts as delivered.
 	if x.front.Bodies() == Confirmed {
-		x.noteArriving(true, now)
+		x.setArriving(true, now)
 	}
-	if x.upload.timed = x.mayStall(); x.upload.timed {
-		x.upload.lookAgain(now + StallTime)
+	x.upload.couldStall = x.mayStall()
+	if x.upload.couldStall {
+		x.upload.scheduleCheck(now + StallTime)
 	}
 }
 
-func (x *Exchange) evicts() bool { return x.pool.MinUploadRate > 0 && !x.pool.Shadow }
+// endsStalledUploads reports whether the pool ends a stalled upload when another request needs its room.
+func (x *Exchange) endsStalledUploads() bool { return x.pool.MinUploadRate > 0 && !x.pool.Shadow }
 
-func (x *Exchange) mayStall() bool { return x.evicts() && x.upload.Arriving() }
+func (x *Exchange) mayStall() bool { return x.endsStalledUploads() && x.upload.Arriving() }
 
-// FirstChunkMayWait reports that bytes were short when the request was admitted, or that the chunk may take long to decode,
-// and that its client will send it unprompted. It is for a front end that can pause that chunk only along with the headers.
+// FirstChunkMayWait reports whether the body's first chunk is likely to need a pause, because bytes were short at
+// admission or it may be slow to decode. It is for a front end that can pause that chunk only by holding the headers
+// too. It is false if the client expects 100 Continue, since no chunk would come while the headers were held.
 func (x *Exchange) FirstChunkMayWait() bool {
-	return x.wants.Body && !x.asksFirst && (x.reservation.BytesShort() || x.plan.Encoding.Slow() && !x.plan.Shadow)
+	return x.wants.Body && !x.expectsContinue && (x.reservation.BytesShort() || x.plan.Encoding.Slow() && !x.plan.Shadow)
 }
 
-// Count takes a piece of a chunk that is too large to give to Body at once. It takes less than
-// the whole only under a LimitWork. It must not be called during a Hold.
+// Count takes one piece of a chunk, and a call of Body then ends the chunk. It returns how many bytes it took, which
+// is all of them unless LimitWork has bounded the decoding. It must not be called during a Hold.
 func (x *Exchange) Count(piece []byte) (taken int) {
 	u := x.upload
 	if u == nil || !x.state.admitted() {
 		return len(piece)
 	}
 	taken = u.Count(piece)
-	u.progress += int64(taken)
+	u.received += int64(taken)
 	return taken
 }
 
-// Decoding is for a front end that must not spend long over one chunk. It is nil unless the body is weighed as decoded.
+// Decoding lets a front end bound the time that it spends on one chunk. It returns nil unless the body is weighed as
+// decoded.
 func (x *Exchange) Decoding() Decoding {
 	if x.upload == nil || x.plan.Encoding == body.Identity || !x.state.admitted() {
 		return nil
@@ -87,7 +98,7 @@ type Decoding interface {
 	LimitWork(work int64)
 	HasWorkLeft() bool
 	SkipDecoding()
-	// MayDelay is false in shadow mode.
+	// MayDelay reports whether the request may be delayed in order to decode it. It is false in shadow mode.
 	MayDelay() bool
 }
 
@@ -100,13 +111,14 @@ func (x *Exchange) Body(piece []byte, last bool, now time.Duration) Step {
 		return x.step()
 	}
 	x.Count(piece)
-	if u.need = u.Weigh(last); u.need.TooLarge && x.reservation.RevokeAsTooLarge(x.maxBodyAt(u.need.Limit)) {
+	u.need = u.Weigh(last)
+	if u.need.TooLarge && x.reservation.RevokeAsTooLarge(x.maxBodyAt(u.need.Limit)) {
 		x.state = refused
 		return x.refusal(ledger.ErrTooLarge)
 	}
 	x.reservation.RecordSize(u.need.Size)
-	// Complete messages go back first, so that no stream waits while holding them.
-	if u.need.Bytes > x.held && u.need.Keep < x.held {
+	// Release the complete gRPC messages before asking for more, so that no stream holds them while it waits.
+	if u.need.Bytes > x.heldBytes && u.need.Keep < x.heldBytes {
 		x.resize(u.need.Keep, now)
 	}
 	v := x.resize(u.need.Bytes, now)
@@ -117,50 +129,59 @@ func (x *Exchange) Body(piece []byte, last bool, now time.Duration) Step {
 }
 
 func (x *Exchange) resize(bytes int64, now time.Duration) ledger.Verdict {
-	if bytes == x.held {
+	if bytes == x.heldBytes {
 		return ledger.Verdict{}
 	}
-	x.held = bytes
+	x.heldBytes = bytes
 	return x.reservation.Resize(bytes, now)
 }
 
+// onGrowth acts on the ledger's verdict on a chunk: pause, refuse or let it through.
 func (x *Exchange) onGrowth(v ledger.Verdict, now time.Duration) Step {
 	u, waited := x.upload, x.state == paused
 	if waited {
-		x.state = x.resumes
+		x.state = x.afterPause
 	}
-	switch x.until = v.Until; {
+	x.waitEnds = v.Until
+	switch {
 	case v.Until != 0:
-		x.state, x.resumes = paused, x.state
+		x.state, x.afterPause = paused, x.state
 		return x.step()
 	case v.Err != nil:
 		x.state = refused
 		return x.refusal(v.Err)
 	}
-	x.noteArriving(u.Arriving(), now)
-	wasTimed, newMessage := u.timed, u.need.Keep < u.need.Bytes
-	u.timed = x.mayStall()
-	// A wait here was not the client's doing, and a new message starts a new count.
-	if !wasTimed || !u.timed || waited || newMessage || u.progress >= x.pool.MinUploadRate*int64(StallTime/time.Second) {
+	x.setArriving(u.Arriving(), now)
+	couldStallBefore, newMessage := u.couldStall, u.need.Keep < u.need.Bytes
+	u.couldStall = x.mayStall()
+	fastEnough := u.received >= x.pool.MinUploadRate*int64(StallTime/time.Second)
+	// The stall timer restarts once enough has come. It also restarts after a pause, which was not the
+	// client's fault, and for each new gRPC message.
+	if !couldStallBefore || !u.couldStall || waited || newMessage || fastEnough {
 		x.setStalled(false, now)
-		if u.lookAgain(now + StallTime); u.Ended() {
-			u.due = 0
+		u.scheduleCheck(now + StallTime)
+		if u.Ended() {
+			u.nextCheck = 0
 		}
 	} else if u.stalled {
-		x.reservation.SetStalled(true, now) // growth clears the mark, but this is only a drip
+		// The ledger clears its mark when a reservation grows, but this upload is still too slow.
+		x.reservation.SetStalled(true, now)
 	}
 	return x.step()
 }
 
-func (x *Exchange) noteArriving(arriving bool, now time.Duration) {
+// setArriving moves between uploading and delivered. The ledger needs to know which, since a request whose client
+// leaves half-way through its body gives the service no work to finish.
+func (x *Exchange) setArriving(arriving bool, now time.Duration) {
 	if x.state == answered || arriving && x.state == uploading {
 		return
 	}
 	progress := ledger.Delivered
-	if x.state = delivered; arriving {
+	x.state = delivered
+	if arriving {
 		x.state, progress = uploading, ledger.Uploading
 	}
-	if x.timesAnswer {
+	if x.answerPending {
 		x.reservation.SetProgress(progress, now)
 	}
 }
@@ -172,35 +193,37 @@ func (x *Exchange) setStalled(stalled bool, now time.Duration) {
 	}
 }
 
-func (u *upload) lookAgain(at time.Duration) { u.due, u.progress = at, 0 }
+func (u *upload) scheduleCheck(at time.Duration) { u.nextCheck, u.received = at, 0 }
 
-// lookAtUpload deals with an eviction, or with too little of the body having come for too long.
-func (x *Exchange) lookAtUpload(now time.Duration) Step {
+// checkUpload refuses a stalled upload that the ledger has evicted. Otherwise, if the stall timer has run out, it
+// releases a gRPC stream's complete messages, and marks an unfinished upload as stalled.
+func (x *Exchange) checkUpload(now time.Duration) Step {
 	u := x.upload
-	// If the body has come to life since its eviction, the ledger has been told.
+	// An upload that has recovered since its eviction is no longer stalled, and carries on.
 	if u.stalled {
 		if v := x.reservation.Poll(now); v.Evicted {
 			return x.revoke(ledger.ShedError{Reason: ledger.Stalled, Resource: v.EvictedFor})
 		}
 	}
-	if u.due == 0 || now < u.due {
+	if u.nextCheck == 0 || now < u.nextCheck {
 		return x.step()
 	}
 	x.resize(u.ReleaseIdle(), now)
 	switch {
 	case !x.mayStall():
-		u.due = 0
+		u.nextCheck = 0
 	case x.front.Bodies() == Confirmed:
 		x.setStalled(true, now)
-		u.lookAgain(now + StallTime)
-	default: // the silence may only mean that the front is shown no bodies
-		u.lookAgain(now + time.Second)
+		u.scheduleCheck(now + StallTime)
+	default: // the client may be sending a body that Envoy does not show us
+		u.scheduleCheck(now + unconfirmedRecheck)
 	}
 	return x.step()
 }
 
-// passedLimit is the size that a body was refused for passing. A reload may have lowered it.
-func (x *Exchange) passedLimit() int64 {
+// exceededLimit is the limit on size to tell a client whose body was too large. It allows for a reload that has
+// lowered the pool's bytes since the request came.
+func (x *Exchange) exceededLimit() int64 {
 	limit := x.plan.Cap
 	if x.upload != nil && x.upload.need.TooLarge {
 		limit = x.upload.need.Limit
@@ -211,7 +234,7 @@ func (x *Exchange) passedLimit() int64 {
 	return min(limit, x.plan.Scale.Within(x.ledger().MaxBytes()))
 }
 
-// maxBodyAt gives the max_body behind a limit on size, or 0 if the limit comes from the pool's bytes.
+// maxBodyAt returns the max_body setting that a limit on size comes from, or 0 if it comes from the pool's bytes.
 func (x *Exchange) maxBodyAt(limit int64) int64 {
 	switch {
 	case x.plan.ByRule():

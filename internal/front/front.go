@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// An Alarm rings at a Step's WakeAt. The zero value is ready, and only one goroutine may use it at a time.
+// An Alarm wakes a request at a Step's WakeAt. The zero value is ready, and only one goroutine may use it at a time.
 type Alarm struct {
 	timer *time.Timer
 	at    time.Duration // 0 if it is not running
@@ -16,8 +16,8 @@ type Alarm struct {
 // A Sleeper is what an Alarm wakes.
 type Sleeper interface{ Wake() }
 
-// Set leaves alone an alarm that rings sooner, since an early Resume does no harm.
-// Every call must name the same sleeper.
+// Set makes the alarm ring no later than at. If it is due sooner it is left alone, since an early Resume does no harm
+// and returns WakeAt again. Every call must name the same sleeper.
 func (a *Alarm) Set(at, now time.Duration, s Sleeper) {
 	switch {
 	case a.timer == nil:
@@ -28,7 +28,7 @@ func (a *Alarm) Set(at, now time.Duration, s Sleeper) {
 	}
 }
 
-// Stop may come too late to keep the alarm from ringing.
+// Stop cancels the alarm. A Wake that has already begun still happens.
 func (a *Alarm) Stop() {
 	if a.at != 0 {
 		a.timer.Stop()
@@ -36,16 +36,16 @@ func (a *Alarm) Stop() {
 	}
 }
 
-// Replies makes the reply for each recipe once. It is safe for concurrent use.
+// Replies caches replies by recipe, which is all that a reply depends on. It is safe for concurrent use.
 type Replies[Recipe comparable, Reply any] struct {
 	mu   sync.RWMutex
 	made map[Recipe]*Reply
 }
 
-// maxReplies stops years of changing policies from adding up.
+// maxReplies bounds the cache, which would otherwise grow with every change of policy. A full cache is emptied.
 const maxReplies = 8192
 
-// Get calls build only for a recipe that it does not remember.
+// Get returns the cached reply, or else calls build.
 func (c *Replies[Recipe, Reply]) Get(recipe Recipe, build func(Recipe) *Reply) *Reply {
 	c.mu.RLock()
 	r := c.made[recipe]
@@ -63,27 +63,27 @@ func (c *Replies[Recipe, Reply]) Get(recipe Recipe, build func(Recipe) *Reply) *
 	return r
 }
 
-// Sightings remembers when one kind of wrong set-up has shown itself. It is safe for concurrent use.
-type Sightings struct{ first, last atomic.Int64 } // in Unix nanoseconds
+// Occurrences records when one kind of wrong set-up was first and last seen. It is safe for concurrent use.
+type Occurrences struct{ first, last atomic.Int64 } // in Unix nanoseconds
 
-// mendedAfter is how long a problem must go unseen to be taken as mended.
-const mendedAfter = 10 * time.Minute
+// fixedAfter is how long a problem must go unseen before we assume that it has been fixed.
+const fixedAfter = 10 * time.Minute
 
-func recent(unixNano int64) bool { return time.Since(time.Unix(0, unixNano)) < mendedAfter }
+func recent(unixNano int64) bool { return time.Since(time.Unix(0, unixNano)) < fixedAfter }
 
-// Add records a sighting, and reports whether the problem is new.
-func (s *Sightings) Add() (isNew bool) {
+// Add records an occurrence, and reports whether the problem is new, and so worth logging.
+func (o *Occurrences) Add() (isNew bool) {
 	now := time.Now().UnixNano()
-	if !recent(s.last.Load()) {
-		s.first.Store(now)
+	if !recent(o.last.Load()) {
+		o.first.Store(now)
 	}
-	return !recent(s.last.Swap(now))
+	return !recent(o.last.Swap(now))
 }
 
-// Span gives the first and last sightings, or zero times if the problem is taken as mended.
-func (s *Sightings) Span() (first, last time.Time) {
-	if latest := s.last.Load(); recent(latest) {
-		return time.Unix(0, s.first.Load()), time.Unix(0, latest)
+// Span returns the first and last occurrences, or zero times if there has been none for fixedAfter.
+func (o *Occurrences) Span() (first, last time.Time) {
+	if latest := o.last.Load(); recent(latest) {
+		return time.Unix(0, o.first.Load()), time.Unix(0, latest)
 	}
 	return first, last
 }

@@ -6,7 +6,7 @@ import (
 	"plimsoll/internal/policy"
 )
 
-// jsonValue implements policy.Claim.
+// A jsonValue is one valid JSON value, not yet decoded. It implements policy.Claim.
 type jsonValue []byte
 
 func (v *jsonValue) UnmarshalJSON(text []byte) error {
@@ -27,9 +27,9 @@ func (v jsonValue) Member(name string) (jsonValue, bool) {
 
 func (v jsonValue) Text() (text string, ok bool) {
 	switch v[0] {
-	case '{', '[', 'n':
+	case '{', '[', 'n': // an object, an array or null
 		return "", false
-	case 't', 'f':
+	case 't', 'f': // true or false
 		return string(v), true
 	case '"':
 		err := json.Unmarshal(v, &text)

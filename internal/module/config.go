@@ -19,9 +19,9 @@ type Process struct {
 	Version string
 
 	// mu may be held through a reload, so no worker takes it.
-	mu       sync.Mutex
-	limiters map[string]*limiter
-	leaving  sync.WaitGroup
+	mu         sync.Mutex
+	limiters   map[string]*limiter
+	destroying sync.WaitGroup // calls of Destroy whose work is still under way
 }
 
 // A Config is one use of the filter in Envoy's configuration.
@@ -30,9 +30,10 @@ type Config struct {
 	process *Process
 	limiter *limiter
 
-	served bool // a request has come through it; guarded by Process.mu
-	first  sync.Once
-	// applied ends when the pools have taken account of that request.
+	served    bool // a request has come through it; guarded by Process.mu
+	applyOnce sync.Once
+	// applied is cancelled, and isApplied set, once that first request has brought the configuration into force.
+	// It is a Context so that requests can wait with AfterFunc, which does not block their worker.
 	applied     context.Context
 	markApplied context.CancelFunc
 	isApplied   atomic.Bool
@@ -60,7 +61,8 @@ func (p *Process) NewConfig(name string, text []byte) (*Config, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	l := p.limiters[name]
-	// A file that is in use already may have gone bad since, and that must not hold up a listener's update.
+	// Check only a policy that is new. A file that is already in use may have gone bad since it was loaded, and
+	// that must not make Envoy reject a listener's update.
 	known := func(c *Config) bool { return sourceOf(c.Settings) == sourceOf(settings) }
 	switch {
 	case l == nil:
@@ -84,11 +86,12 @@ func (p *Process) NewConfig(name string, text []byte) (*Config, error) {
 
 func (c *Config) inForce() bool { return c.isApplied.Load() }
 
-// bringIntoForce is for a request that has come through c, which shows that Envoy has accepted
-// it. A change of policy can take a while, so the request waits and its worker does not.
+// bringIntoForce applies c's settings, and then wakes w. Envoy does not say whether it has accepted a configuration,
+// so this is left until a request comes through it. A change of policy can take a while, so it happens in the
+// background while the request is stopped.
 func (c *Config) bringIntoForce(w *waker) {
 	context.AfterFunc(c.applied, w.Wake)
-	c.first.Do(func() {
+	c.applyOnce.Do(func() {
 		go func() {
 			defer guard.Recover()
 			defer c.markApplied()
@@ -109,7 +112,7 @@ func (c *Config) bringIntoForce(w *waker) {
 
 // Destroy comes after the last of c's requests has ended, on any thread. The last Config of a name stops its pools.
 func (c *Config) Destroy() {
-	c.process.leaving.Go(func() {
+	c.process.destroying.Go(func() {
 		defer guard.Recover()
 		if last := c.remove(); last {
 			c.limiter.Close()
@@ -121,7 +124,8 @@ func (c *Config) remove() (last bool) {
 	p, l := c.process, c.limiter
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if l.configs = slices.DeleteFunc(l.configs, func(other *Config) bool { return other == c }); len(l.configs) > 0 {
+	l.configs = slices.DeleteFunc(l.configs, func(other *Config) bool { return other == c })
+	if len(l.configs) > 0 {
 		l.followConfigs()
 		return false
 	}
@@ -131,4 +135,4 @@ func (c *Config) remove() (last bool) {
 }
 
 // Wait is for Envoy's exit. It gives the pools that have stopped time to hand back their shares of a fleet's limits.
-func (p *Process) Wait() { p.leaving.Wait() }
+func (p *Process) Wait() { p.destroying.Wait() }

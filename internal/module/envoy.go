@@ -23,12 +23,12 @@ type Filter interface {
 	FilterState(key string) (value []byte, ok bool)
 	Body(part Part, each func(piece []byte))
 	BufferIsEmpty() bool
-	// SharesPause is true of Envoy 1.38, which forgets that a request is paused when any of its response passes.
-	SharesPause() bool
+	// ForgetsPauses is true of Envoy 1.38, which forgets that a request is paused when any of its response passes.
+	ForgetsPauses() bool
 	// PauseForgotten reports that this has happened since the last Stop.
 	PauseForgotten() bool
 
-	SetLogEntry(n exchange.LogEntry, shadow bool)
+	SetLogEntry(entry exchange.LogEntry, shadow bool)
 	NewScheduler() Scheduler
 	// Resume and Reply can run the request's other hooks, Destroy included, before they return.
 	Resume()
@@ -40,8 +40,8 @@ type Part uint8
 
 // The parts, by Envoy's numbers.
 const (
-	Received Part = iota // the chunk in hand
-	Buffered             // what Envoy is keeping
+	Received Part = iota // the current chunk
+	Buffered             // all that is in Envoy's buffer
 )
 
 // A Scheduler has Envoy call a request's Scheduled hook. Any thread may use it.
@@ -55,9 +55,9 @@ type Hooks uint8
 
 // The hooks that Envoy calls only if subscribed to. It always calls RequestHeaders.
 const (
-	BodyHook     Hooks = 1 << iota // RequestBody
-	ResponseHook                   // ResponseHeaders
-	LifeHooks                      // Scheduled and Destroy
+	BodyHook       Hooks = 1 << iota // RequestBody
+	ResponseHook                     // ResponseHeaders
+	LifecycleHooks                   // Scheduled and Destroy
 )
 
 // Status is a hook's answer to Envoy.
@@ -67,5 +67,5 @@ type Status uint8
 const (
 	Continue Status = iota
 	Stop            // keep what has come, until Resume
-	Replied         // drop it
+	Replied         // we have answered the request, so drop what has come
 )

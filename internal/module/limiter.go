@@ -25,7 +25,7 @@ type limiter struct {
 	log           *slog.Logger
 	open          atomic.Int64
 	replies       front.Replies[exchange.Refusal, exchange.Reply]
-	noClaims      front.Sightings
+	noClaims      front.Occurrences
 	// awaitShares returns once each pool that was shared at the start has a share, or has waited long enough for one.
 	awaitShares func()
 
@@ -37,7 +37,7 @@ type limiter struct {
 
 func startLimiter(name string, s moduleconf.Settings, p *Process) (l *limiter, err error) {
 	l = &limiter{name: name, version: p.Version, log: p.Log.With("filter", name), settings: s}
-	if l.Controller, err = controller.Start(sourceOf(s), controller.Options{Reloaded: l.warnOfNeeds}, l.log); err != nil {
+	if l.Controller, err = controller.Start(sourceOf(s), controller.Options{Reloaded: l.warnOfNewRequirements}, l.log); err != nil {
 		return nil, err
 	}
 	l.awaitShares = sync.OnceFunc(l.Pools.AwaitShares)
@@ -45,7 +45,7 @@ func startLimiter(name string, s moduleconf.Settings, p *Process) (l *limiter, e
 	return l, nil
 }
 
-func (l *limiter) warnOfNeeds(old, next *policy.Policy) {
+func (l *limiter) warnOfNewRequirements(old, next *policy.Policy) {
 	if old.Shadow && !next.Shadow || len(old.Reads.Claims) == 0 && len(next.Reads.Claims) > 0 {
 		l.log.Warn("the policy now enforces or reads claims, and Envoy's windows and filters must suit that; run extproc check")
 	}
@@ -61,7 +61,8 @@ func (l *limiter) followConfigs() {
 			break
 		}
 	}
-	if l.settings = want; sourceOf(want) != sourceOf(was) {
+	l.settings = want
+	if sourceOf(want) != sourceOf(was) {
 		l.Follow(sourceOf(want))
 	}
 	if want.Admin != was.Admin {
@@ -75,7 +76,8 @@ const adminRetry = 250 * time.Millisecond
 
 func (l *limiter) startAdmin() {
 	address := l.settings.Admin
-	if l.stopAdmin = func() {}; address == "" {
+	l.stopAdmin = func() {}
+	if address == "" {
 		return
 	}
 	server := l.Admin(controller.Host{
@@ -89,7 +91,7 @@ func (l *limiter) startAdmin() {
 	go l.serveAdmin(ctx, server, address)
 }
 
-// serveAdmin keeps trying, since after a hot restart the old Envoy has the port until it exits.
+// serveAdmin keeps trying to listen, since after a hot restart the old Envoy has the port until it exits.
 func (l *limiter) serveAdmin(ctx context.Context, server *admin.Server, address string) {
 	defer guard.Recover()
 	l.awaitShares()

@@ -65,7 +65,7 @@ func (e *standIn) serve(s *Stream, c *Config, patient bool) (served bool) {
 	if served && e.hooks&ResponseHook != 0 {
 		s.ResponseHeaders(true)
 	}
-	if e.hooks&LifeHooks != 0 {
+	if e.hooks&LifecycleHooks != 0 {
 		s.Destroy()
 	}
 	return served

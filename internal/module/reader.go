@@ -8,14 +8,15 @@ import (
 	"plimsoll/internal/policy"
 )
 
-// A reader takes what Envoy lends to one hook. Streams borrow one, so that reading allocates
-// nothing and a request that is held keeps none of this.
+// A reader reads the headers or the body that Envoy lends to one hook. Streams borrow readers from a pool, so that
+// reading allocates nothing and a request in flight does not carry one.
 type reader struct {
 	stream   *Stream
 	request  policy.Request
 	response exchange.Response
-	// These are bytes of the body: those that the exchange has taken, and those that Envoy has shown in this call.
-	seen, total int
+	// Envoy shows a part of the body from its start each time, so these offsets say where to carry on.
+	seen  int // bytes that the exchange has taken
+	total int // bytes that Envoy has shown in this call
 
 	// These are made once, since a function that refers to the reader would be allocated at each use.
 	onRequestHeader, onResponseHeader func(name, value []byte)
@@ -27,7 +28,7 @@ var readers = sync.Pool{New: func() any {
 	r.onRequestHeader = func(name, value []byte) { r.stream.exchange.Policy().CopyHeader(&r.request, name, value) }
 	r.onResponseHeader = r.response.CopyHeader
 	r.onPiece = func(piece []byte) {
-		// Once part of a piece has been left, so must all that follows it.
+		// If the exchange took only part of an earlier piece, it must not be given a later one.
 		if r.seen >= r.total {
 			r.seen += r.stream.exchange.Count(piece[min(r.seen-r.total, len(piece)):])
 		}
@@ -80,7 +81,7 @@ func (r *reader) readResponse(last bool) exchange.Response {
 	return r.response
 }
 
-// countBody passes over the first bytes, which have been seen, and returns how many have been seen now.
+// countBody skips the first seen bytes of a part, counts the rest, and returns how many have now been seen in all.
 func (r *reader) countBody(part Part, seen int) int {
 	r.seen, r.total = seen, 0
 	r.stream.envoy.Body(part, r.onPiece)

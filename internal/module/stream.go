@@ -1,6 +1,7 @@
 package module
 
 import (
+	"net/http"
 	"runtime/debug"
 	"time"
 
@@ -10,28 +11,28 @@ import (
 
 // A Stream carries one request after another. The zero value is idle. Its exported methods are Envoy's hooks.
 type Stream struct {
-	life
+	requestState
 	waker
 }
 
-// life is the part of a Stream that starts afresh with each request.
-type life struct {
+// requestState is the part of a Stream that is reset for each request.
+type requestState struct {
 	envoy    Filter // nil once the stream has done with the request
 	config   *Config
 	exchange exchange.Exchange
 	classed  bool
 	replied  bool
-	hold
+	pauseState
 }
 
 // RequestHeaders begins a request on an idle stream.
 func (s *Stream) RequestHeaders(c *Config, envoy Filter, last bool) (status Status) {
-	s.life = life{envoy: envoy, config: c, hold: hold{hasBody: !last}}
+	s.requestState = requestState{envoy: envoy, config: c, pauseState: pauseState{hasBody: !last}}
 	c.limiter.open.Add(1)
-	envoy.Subscribe(LifeHooks)
+	envoy.Subscribe(LifecycleHooks)
 	defer s.recover(&status)
 	if !c.inForce() {
-		s.schedule()
+		s.ensureScheduler()
 		c.bringIntoForce(&s.waker)
 		return s.stop()
 	}
@@ -44,7 +45,7 @@ func (s *Stream) classify(now time.Duration) exchange.Step {
 	r := borrowReader(s)
 	defer r.giveBack()
 	request := r.readRequest()
-	s.asksFirst = request.AsksFirst
+	s.expectsContinue = request.AsksFirst
 	return s.exchange.Headers(request, now)
 }
 
@@ -60,9 +61,10 @@ func (s *Stream) RequestBody(last bool) (status Status) {
 	defer s.recover(&status)
 	s.ended = last
 	if s.stopped {
-		return s.keep()
+		return s.bufferChunk()
 	}
-	if s.counted = 0; !s.count(Received) {
+	s.counted = 0
+	if !s.count(Received) {
 		return s.stop()
 	}
 	now := s.now()
@@ -78,7 +80,7 @@ func (s *Stream) ResponseHeaders(last bool) (status Status) {
 	now := s.now()
 	step := s.exchange.Response(response, now)
 	if s.stopped {
-		s.Wake() // the answer may have ended the wait, and only Scheduled resumes
+		s.Wake() // the response may have ended the wait, and only Scheduled resumes a request
 		return Continue
 	}
 	return s.act(step, now)
@@ -119,9 +121,9 @@ func (s *Stream) Destroy() {
 
 func (s *Stream) now() time.Duration { return s.config.limiter.Pools.Now() }
 
-// act does what a step says, but for resuming.
+// act does what a step says, and returns the hook's status. It does not resume a stopped request: afterWait does.
 func (s *Stream) act(step exchange.Step, now time.Duration) Status {
-	s.noteStep(step, now)
+	s.applySideEffects(step, now)
 	switch step.Action {
 	case exchange.Hold:
 		return s.stop()
@@ -132,7 +134,7 @@ func (s *Stream) act(step exchange.Step, now time.Duration) Status {
 		s.finish()
 		return Continue
 	}
-	hooks := LifeHooks
+	hooks := LifecycleHooks
 	if step.Wants.Body {
 		hooks |= BodyHook
 	}
@@ -140,11 +142,12 @@ func (s *Stream) act(step exchange.Step, now time.Duration) Status {
 		hooks |= ResponseHook
 	}
 	s.envoy.Subscribe(hooks)
-	return s.pass(now)
+	return s.forward(now)
 }
 
-func (s *Stream) noteStep(step exchange.Step, now time.Duration) {
-	s.wantsAnswer = step.Wants.Response
+// applySideEffects does the parts of a step that do not depend on its Action.
+func (s *Stream) applySideEffects(step exchange.Step, now time.Duration) {
+	s.wantsResponse = step.Wants.Response
 	if step.WakeAt != 0 {
 		s.wakeAt(step.WakeAt, now)
 	}
@@ -158,9 +161,9 @@ func (s *Stream) refuse(r *exchange.Refusal) {
 	reply := s.config.limiter.replies.Get(*r, func(r exchange.Refusal) *exchange.Reply { return new(r.Reply()) })
 	envoy.SetLogEntry(r.LogEntry, false)
 	s.replied = true
-	// The service has an admitted request until Envoy has acted on the refusal.
+	// The service still has an admitted request until Envoy has acted on the refusal, so it keeps its room until Destroy.
 	if s.exchange.Holds() {
-		envoy.Subscribe(LifeHooks)
+		envoy.Subscribe(LifecycleHooks)
 	} else {
 		s.finish()
 	}
@@ -175,7 +178,7 @@ func (s *Stream) finish() {
 	}
 	s.envoy = nil
 	envoy.Subscribe(0)
-	s.unschedule()
+	s.deleteScheduler()
 	s.config.limiter.open.Add(-1)
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -200,7 +203,7 @@ func (s *Stream) logPanic(cause any) {
 }
 
 // lastResort is for a request that can neither go on nor be refused in the usual way.
-var lastResort = &exchange.Reply{Status: 503, Details: "plimsoll_" + ledger.Fault.String()}
+var lastResort = &exchange.Reply{Status: http.StatusServiceUnavailable, Details: "plimsoll_" + ledger.Fault.String()}
 
 // fail refuses the request, unless shadow mode lets it go on uncounted.
 func (s *Stream) fail(why ledger.ShedError) (status Status) {
@@ -233,7 +236,8 @@ func (s *Stream) fail(why ledger.ShedError) (status Status) {
 	return Continue
 }
 
-// Bodies implements exchange.Front. Counting a body here leaves it in place, so watch_bodies has no say.
+// Bodies implements exchange.Front. Counting a body in the module does not cost retries, so watch_bodies does not
+// apply.
 func (s *Stream) Bodies() exchange.Visibility { return exchange.Confirmed }
 
 // Answers implements exchange.Front.

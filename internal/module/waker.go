@@ -10,13 +10,14 @@ import (
 // waker is the only part of a Stream that other threads touch. A wake that was meant for an
 // earlier request does no harm.
 type waker struct {
-	alarm     front.Alarm
-	scheduled bool // the worker's own note that there is a scheduler
+	alarm        front.Alarm
+	hasScheduler bool // lets the worker check for a scheduler without the lock
 
 	mu        sync.Mutex
 	scheduler Scheduler
-	// missed is a wake that came before there was a scheduler. Most requests never need one.
-	missed bool
+	// wakePending is set by a Wake that comes before there is a scheduler, as when a grant races the hook that queued
+	// the request. Schedulers are made only on demand, since most requests never need one.
+	wakePending bool
 }
 
 // Wake implements exchange.Front.
@@ -24,37 +25,37 @@ func (w *waker) Wake() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.scheduler == nil {
-		w.missed = true
+		w.wakePending = true
 	} else {
 		w.scheduler.Commit()
 	}
 }
 
 func (s *Stream) wakeAt(at, now time.Duration) {
-	s.schedule()
+	s.ensureScheduler()
 	s.alarm.Set(at, now, &s.waker)
 }
 
-func (s *Stream) schedule() {
-	if s.scheduled {
+func (s *Stream) ensureScheduler() {
+	if s.hasScheduler {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.scheduled, s.scheduler = true, s.envoy.NewScheduler()
-	if s.missed {
-		s.missed = false
+	s.hasScheduler, s.scheduler = true, s.envoy.NewScheduler()
+	if s.wakePending {
+		s.wakePending = false
 		s.scheduler.Commit()
 	}
 }
 
-func (w *waker) unschedule() {
-	if !w.scheduled {
+func (w *waker) deleteScheduler() {
+	if !w.hasScheduler {
 		return
 	}
 	w.alarm.Stop()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.scheduler.Delete()
-	w.scheduled, w.scheduler = false, nil
+	w.hasScheduler, w.scheduler = false, nil
 }

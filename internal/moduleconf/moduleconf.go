@@ -1,4 +1,4 @@
-// Package moduleconf is what Envoy's configuration says to the module.
+// Package moduleconf parses the settings that Envoy's configuration gives the module.
 package moduleconf
 
 import (
@@ -23,11 +23,11 @@ type Settings struct {
 	Admin string `json:"admin" yaml:"admin"`
 }
 
-// ClaimsKey is the filter state that holds jwt_authn's metadata as JSON. A module cannot read
-// inside the metadata itself, so a filter that stands before it makes this copy.
+// ClaimsKey names the filter state that holds jwt_authn's metadata as JSON. A module cannot read nested metadata
+// itself, so a set_filter_state filter before it makes this copy.
 const ClaimsKey = "plimsoll.claims"
 
-// Parse takes YAML or JSON, which is what Envoy makes of a Struct.
+// Parse takes YAML or JSON. Envoy passes a filter_config that is a Struct as JSON.
 func Parse(text []byte) (s Settings, err error) {
 	if len(bytes.TrimSpace(text)) == 0 {
 		return s, nil

@@ -4,7 +4,8 @@ package override
 
 import filterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
 
-// Mode asks for the bodies in these modes, and for the response's headers if they are wanted.
+// Mode returns the override that asks for the bodies in these modes, and for the response's headers if
+// responseHeaders is set or the response's body is in full duplex.
 func Mode(requestBody, responseBody filterv3.ProcessingMode_BodySendMode, responseHeaders bool) *filterv3.ProcessingMode {
 	return &filterv3.ProcessingMode{
 		RequestHeaderMode:  filterv3.ProcessingMode_SEND,

@@ -9,49 +9,58 @@ import (
 	"time"
 )
 
-// Start lets the heap grow by headroom or by minPercent, whichever is more. So a small heap is
-// collected rarely, and a large one stays close to its size. It does nothing if GOGC is set.
+// Start lets the heap grow between collections by about headroom bytes or by minPercent, whichever is more. So a
+// small heap is collected rarely, and a large one stays close to its size. It does nothing if GOGC is set.
 func Start(headroom uint64) {
 	if os.Getenv("GOGC") == "" {
-		(&pacer{headroom: headroom, quiet: time.AfterFunc(quietTime, debug.FreeOSMemory)}).pace()
+		(&pacer{headroom: headroom, idle: time.AfterFunc(idleTime, debug.FreeOSMemory)}).pace()
 	}
 }
 
 const (
+	// minPercent is the lowest GOGC to set, and the step in which it moves.
 	minPercent = 50
-	// Go never collects below this times the percentage.
-	leastHeap = 4 << 20
+	// minHeap is Go's minimum heap, in bytes, at a GOGC of 100. Go scales it with GOGC, so a percentage worked out
+	// from a smaller heap would give more headroom than was asked for.
+	minHeap = 4 << 20
 )
 
-// quietTime without a collection, and the headroom goes back to the system.
-const quietTime = 15 * time.Second
+// idleTime is how long the program must go without a collection before its headroom is returned to the system.
+const idleTime = 15 * time.Second
 
 type pacer struct {
 	headroom uint64
 	percent  int
-	forced   uint64 // collections that the program asked for
-	quiet    *time.Timer
+	forced   uint64      // how many collections the program had forced, at the last look
+	idle     *time.Timer // returns the headroom after idleTime
 }
 
-// pace runs again after each collection.
+// pace sets GOGC for the heap's present size, and arranges to run again after the next collection.
 func (p *pacer) pace() {
 	samples := []metrics.Sample{
 		{Name: "/gc/cycles/forced:gc-cycles"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"},
 	}
 	metrics.Read(samples)
+	// Returning the headroom forces a collection. That one must not restart the timer, or an idle program would go on
+	// collecting.
 	if forced := samples[0].Value.Uint64(); forced == p.forced {
-		p.quiet.Reset(quietTime)
+		p.idle.Reset(idleTime)
 	} else {
 		p.forced = forced
 	}
+	// GOGC is a percentage of the live heap, the stacks and the globals together.
 	base := uint64(1)
 	for _, s := range samples[1:] {
 		base += s.Value.Uint64()
 	}
-	// A change stops the world, so small ones are rounded away.
-	if percent := max(int(100*p.headroom/max(base, leastHeap))/minPercent*minPercent, minPercent); percent != p.percent {
+	percent := int(100 * p.headroom / max(base, minHeap))
+	// Setting GOGC stops the world, so round down to whole steps, which change less often.
+	percent = max(percent/minPercent*minPercent, minPercent)
+	if percent != p.percent {
 		p.percent = percent
 		debug.SetGCPercent(percent)
 	}
+	// This object is garbage at once, so the next collection runs its cleanup. It is too large for Go to batch with
+	// other tiny objects, which could keep it alive.
 	runtime.AddCleanup(new([32]byte), (*pacer).pace, p)
 }

@@ -7,24 +7,28 @@ import (
 	"plimsoll/internal/policy"
 )
 
-// register is the open streams.
-type register struct {
+// A streamSet lists the open streams, so that a drain can end them. Each knows its index, so removal is a swap.
+type streamSet struct {
 	mu      sync.Mutex
 	streams []*stream
 }
 
-func (r *register) add(s *stream) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	s.place, r.streams = len(r.streams), append(r.streams, s)
+func (set *streamSet) add(s *stream) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	s.index = len(set.streams)
+	set.streams = append(set.streams, s)
 }
 
-func (r *register) remove(s *stream) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	last := len(r.streams) - 1
-	r.streams[s.place], r.streams[last].place = r.streams[last], s.place
-	r.streams[last], r.streams = nil, r.streams[:last]
+func (set *streamSet) remove(s *stream) {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	last := len(set.streams) - 1
+	moved := set.streams[last]
+	moved.index = s.index
+	set.streams[s.index] = moved
+	set.streams[last] = nil
+	set.streams = set.streams[:last]
 }
 
 // Open counts the exchanges that Envoy has open here.
@@ -34,14 +38,16 @@ func (p *Processor) Open() int {
 	return len(p.open.streams)
 }
 
-// EndStreams ends each open stream with OK, which lets its request carry on. Nothing
-// may be waiting in a pool. A stream in the middle of a body stays until the body ends,
-// unless its filter says that the routes are safe.
+// EndStreams ends each open stream with OK, which lets its request carry on uncounted. Drain the pools first, so that
+// no request is still waiting.
+//
+// A stream in the middle of a body stays until the body ends, since Envoy could otherwise send the body's start
+// twice. That cannot happen if the filter was generated for watching, whose routes keep no copy.
 func (p *Processor) EndStreams() {
 	p.open.mu.Lock()
 	defer p.open.mu.Unlock()
 	for _, s := range p.open.streams {
-		go s.end() // one that Envoy is not reading must not hold up the rest
+		go s.end() // a stream that Envoy is not reading can block, and must not hold up the rest
 	}
 }
 
@@ -59,9 +65,9 @@ func (s *stream) end() {
 		s.finishing = true
 		s.Processor.finishing.Add(1)
 		return
-	case !s.begun:
+	case !s.begun: // Envoy would forward its request with no verdict
 		s.fail(ledger.Draining)
 	}
-	s.state = over
+	s.state = closed
 	s.hangUp()
 }

@@ -1,11 +1,12 @@
 package processor
 
 import (
+	"net/http"
 	"plimsoll/internal/exchange"
 	"plimsoll/internal/policy"
 )
 
-// problem is a wrong set-up that Envoy's behaviour has given away.
+// A problem is a kind of wrong set-up that we can infer from Envoy's behaviour.
 type problem uint8
 
 const (
@@ -31,23 +32,24 @@ var problems = [numProblems]exchange.Problem{
 }
 
 func (p *Processor) report(which problem) {
-	if p.sightings[which].Add() {
+	if p.occurrences[which].Add() {
 		p.log.Error("Envoy is misconfigured", "problem", problems[which].Name, "advice", problems[which].Advice)
 	}
 }
 
-// Problems lists every kind.
+// Problems lists every kind, whether or not it has been seen.
 func (p *Processor) Problems() []exchange.Problem {
 	all := problems
 	for i := range all {
-		all[i].FirstSeen, all[i].LastSeen = p.sightings[i].Span()
+		all[i].FirstSeen, all[i].LastSeen = p.occurrences[i].Span()
 	}
 	return all[:]
 }
 
-// inspect looks for what a sound Envoy would not have sent.
-func (s *stream) inspect(m *message) {
-	switch req := &m.request; {
+// checkSetUp reports a message that a correctly configured Envoy would not have sent.
+func (s *stream) checkSetUp(m *message) {
+	req := &m.request
+	switch {
 	case m.observing:
 		s.report(observabilityMode)
 	case m.phase == requestHeaders:
@@ -58,25 +60,28 @@ func (s *stream) inspect(m *message) {
 			s.reportMissing(missing)
 		}
 	case !s.classed:
-		// A reply that Envoy makes itself may come first, but has neither of these.
+		// The request's headers were skipped, unless this is a reply that Envoy made before the request reached
+		// our filter. Such a reply has only response headers and a response body.
 		if m.phase == requestBody || m.phase == requestTrailers || m.phase == responseTrailers {
 			s.report(requestHeadersSkipped)
 		}
-	case !s.exchange.Holds() || s.duplex() != (bodyModes{}):
+	case !s.exchange.Holds() || s.anyDuplex():
+		// No override is in force, so Envoy may send anything.
 	case m.phase == requestBody && !s.wants.Body,
-		// Any other status may be Envoy's own, from before it heard our verdict.
-		m.phase == responseHeaders && !s.wants.Response && m.response.Status == 200:
+		// Only a 200 counts. Any other status may be Envoy's own reply, made before it had our override.
+		m.phase == responseHeaders && !s.wants.Response && m.response.Status == http.StatusOK:
 		s.report(overridesOff)
 	}
 }
 
-// reportMissing only logs the absence of an identity or a route's name, which sound
-// traffic can lack.
+// reportMissing takes the attributes that the policy reads and Envoy did not send. A missing address is a problem. An
+// identity or a route's name can be absent even in a correct set-up, so those only get a warning, once.
 func (p *Processor) reportMissing(missing policy.Attribute) {
 	if missing&policy.Address != 0 {
 		p.report(addressNotSent)
 	}
-	for _, name := range (missing &^ policy.Attribute(p.missed.Or(uint32(missing)))).Names() {
+	alreadyLogged := policy.Attribute(p.loggedAttributes.Or(uint32(missing)))
+	for _, name := range (missing &^ alreadyLogged).Names() {
 		p.log.Warn("Envoy did not send an attribute, so such a caller is untrusted and matches no rule on it; "+
 			"list it in the filter's request_attributes (an identity also needs mutual TLS)", "attribute", name)
 	}

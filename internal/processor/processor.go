@@ -19,24 +19,24 @@ import (
 
 // Processor is the ext_proc service.
 type Processor struct {
-	// FixedTimer, if set before serving, stops requests to extend Envoy's timer. An
-	// Envoy that does not allow that logs each one.
+	// FixedTimer, if set before serving, keeps the processor from asking Envoy to extend its message timeout. An
+	// Envoy that does not allow extensions logs each such request.
 	FixedTimer bool
 
 	gate *exchange.Gate
 	log  *slog.Logger
 
-	open      register
-	anySound  atomic.Bool // some connection has sent what it was asked for
-	sightings [numProblems]front.Sightings
-	finishing atomic.Int64  // streams that a drain has left open until their bodies end
-	missed    atomic.Uint32 // the attributes whose absence has been logged
+	open             streamSet
+	anyConfirmed     atomic.Bool // some connection has sent response headers when asked, so overrides work there
+	occurrences      [numProblems]front.Occurrences
+	finishing        atomic.Int64  // streams that a drain has left open until their bodies end
+	loggedAttributes atomic.Uint32 // the policy.Attribute bits whose absence has been logged
 
-	admissions replies[admission]
-	refusals   replies[refusal]
-	extensions replies[extension]
-	spared     replies[spared]
-	passes     replies[phase]
+	admissions   replies[admission]
+	refusals     replies[refusal]
+	extensions   replies[extension]
+	shadowed     replies[shadowed]
+	passThroughs replies[phase]
 }
 
 // New makes a processor that admits through gate.
@@ -53,12 +53,12 @@ func (p *Processor) NewServer(options ...grpc.ServerOption) *grpc.Server {
 }
 
 func (p *Processor) process(_ any, envoy grpc.ServerStream) error {
-	s := &stream{Processor: p, envoy: envoy, link: linkOf(envoy.Context())}
+	s := &stream{Processor: p, envoy: envoy, conn: connStateOf(envoy.Context())}
 	s.transport = grpc.ServerTransportStreamFromContext(envoy.Context()).(transport)
 	p.gate.Begin(&s.exchange, s)
 	p.open.add(s)
 	defer p.open.remove(s)
 	defer s.release()
-	s.converse()
+	s.serve()
 	return nil
 }

@@ -22,19 +22,20 @@ type transport interface {
 // pieceSize is the most of a body that a stream holds at once, apart from what gRPC has not handed over.
 const pieceSize = 64 << 10
 
-// A messageHeader is a flag for compression, which Envoy does not use, and a length.
+// A messageHeader is gRPC's prefix to a message: a flag for compression, which Envoy does not use, and a 32-bit
+// length.
 type messageHeader [5]byte
 
-// receive puts the next message in s.current, or reports false at the end of the stream.
-// Envoy ends it in several ways, for success and abort alike, so none is an error.
+// receive puts the next message in s.current, or reports false at the end of the stream. Envoy uses the same ways of
+// ending a stream for a success as for an abort, so none of them is treated as an error.
 func (s *stream) receive() bool {
 	s.current.free()
 	if s.transport.ReadMessageHeader(s.header[:]) != nil || s.begun && !s.awaitResume() {
 		return false
 	}
 	size := int(binary.BigEndian.Uint32(s.header[1:]))
-	// In full duplex a chunk has to be sent back, and the first message says if that is so.
-	if size > pieceSize && s.begun && s.duplex() == (bodyModes{}) {
+	// In full duplex a chunk must be kept whole, to be echoed. Only after the first message do we know the mode.
+	if size > pieceSize && s.begun && !s.anyDuplex() {
 		wire, ok := s.receiveLarge(size)
 		s.current.buffer = mem.SliceBuffer(wire)
 		return ok
@@ -66,6 +67,7 @@ func (s *stream) receiveLarge(size int) (wire []byte, ok bool) {
 		data.Free()
 	}
 	rest, ok := s.read(size - c.end)
+	// Rebuild the message around the fields that follow the chunk, such as end_of_stream.
 	wire = protowire.AppendTag(nil, protowire.Number(c.phase), protowire.BytesType)
 	return append(protowire.AppendVarint(wire, uint64(c.bodyEnd-c.end)), rest...), ok
 }

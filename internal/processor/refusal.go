@@ -11,21 +11,21 @@ import (
 	"plimsoll/internal/policy"
 )
 
-func metadataOf(n exchange.LogEntry, shadow bool) *structpb.Struct {
+func metadataOf(entry exchange.LogEntry, shadow bool) *structpb.Struct {
 	fields := map[string]*structpb.Value{policy.ShadowField: structpb.NewBoolValue(shadow)}
-	for _, f := range n.Fields() {
+	for _, f := range entry.Fields() {
 		fields[f.Name] = structpb.NewStringValue(f.Value)
 	}
 	return &structpb.Struct{Fields: map[string]*structpb.Value{policy.LogNamespace: structpb.NewStructValue(&structpb.Struct{Fields: fields})}}
 }
 
-// spared is a usual reply, with a note of what shadow mode did not do.
-type spared struct {
+// shadowed is the usual reply, plus metadata that tells the access log what shadow mode would have refused.
+type shadowed struct {
 	exchange.LogEntry
 	usual *reply
 }
 
-func (s spared) build() *extprocv3.ProcessingResponse {
+func (s shadowed) build() *extprocv3.ProcessingResponse {
 	r := proto.CloneOf(s.usual.message)
 	r.DynamicMetadata = metadataOf(s.LogEntry, true)
 	return r

@@ -81,7 +81,7 @@ func (p phase) answer(change *extprocv3.CommonResponse) *extprocv3.ProcessingRes
 	return r
 }
 
-// echo hands a chunk back. In full-duplex mode Envoy keeps no copy.
+// echo hands a chunk back unchanged. In full duplex Envoy keeps no copy, and forwards only what we send it.
 func echo(m *message) *reply {
 	return encode(m.phase.answer(&extprocv3.CommonResponse{BodyMutation: &extprocv3.BodyMutation{
 		Mutation: &extprocv3.BodyMutation_StreamedResponse{

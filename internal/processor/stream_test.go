@@ -66,7 +66,7 @@ type bench struct {
 
 func inBubble(t *testing.T, policyText string, test func(*testing.T, *bench)) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, cancel := context.WithCancel(peer.NewContext(t.Context(), &peer.Peer{Addr: &link{}}))
+		ctx, cancel := context.WithCancel(peer.NewContext(t.Context(), &peer.Peer{Addr: &connState{}}))
 		b := &bench{New(&exchange.Gate{Pools: pools.New(mustParse(t, policyText), nil)}, slog.New(slog.DiscardHandler)), t, ctx}
 		test(t, b)
 		b.gate.Pools.Close()
@@ -215,7 +215,7 @@ func TestEachPhaseIsAnsweredInKindOnce(t *testing.T) {
 				require.Nil(t, e.next())
 				require.Equal(t, want, b.status().Used.Requests)
 			}
-			require.Nil(t, e.headers(0, false), "a message of no known phase")
+			require.Nil(t, e.headers(unknownPhase, false), "a message of no known phase")
 		})
 	}
 }
@@ -272,7 +272,7 @@ func grpcMessage(size byte) []byte { return append([]byte{0, 0, 0, 0, size}, mak
 
 const hundredBytes = "pools: {default: {requests: 10, bytes: 100, min_upload_rate: 1, queue: {wait: 1m}}}"
 
-func TestSilenceIsDoubtedUntilTheConnectionShowsABody(t *testing.T) {
+func TestSilentUploadIsNotStalledUntilTheConnectionShowsABody(t *testing.T) {
 	inBubble(t, hundredBytes, func(t *testing.T, b *bench) {
 		upload := b.open()
 		upload.headers(requestHeaders, false, "content-length: 95")
@@ -338,8 +338,8 @@ func TestNoAnswerIsBelievedOnceTheConnectionHasShownOne(t *testing.T) {
 func TestGeneratedFilterIsBelievedForLongAboutRequestsThatLookTimedOut(t *testing.T) {
 	inBubble(t, manySlots, func(t *testing.T, b *bench) {
 		b.useGeneratedFilter()
-		assert.False(t, b.leave(likelyTimeout-time.Millisecond))
-		for began := time.Now(); time.Since(began) < likelySound*missingTime-time.Second; {
+		assert.False(t, b.leave(minClientTimeout-time.Millisecond))
+		for began := time.Now(); time.Since(began) < trustFactor*maxMissingTime-time.Second; {
 			require.True(t, b.leave(time.Second))
 		}
 		require.Empty(t, b.problems())
@@ -351,17 +351,17 @@ func TestGeneratedFilterIsBelievedForLongAboutRequestsThatLookTimedOut(t *testin
 func TestMissingAnswersRaiseTheAlarmByTheirNumberOrTheirTime(t *testing.T) {
 	for name, c := range map[string]struct {
 		requests int
-		life     time.Duration
+		age      time.Duration
 		alarm    bool
 	}{
-		"an outage":    {2 * fewestMissed, time.Millisecond, false},
-		"a long wait":  {fewestMissed, time.Minute, false},
-		"too many":     {mostMissed + 1, time.Millisecond, true},
-		"for too long": {2 * fewestMissed, time.Second, true},
+		"an outage":    {2 * minMissing, time.Millisecond, false},
+		"a long wait":  {minMissing, time.Minute, false},
+		"too many":     {maxMissing + 1, time.Millisecond, true},
+		"for too long": {2 * minMissing, time.Second, true},
 	} {
 		inBubble(t, manySlots, func(t *testing.T, b *bench) {
 			for range c.requests {
-				b.leave(c.life)
+				b.leave(c.age)
 			}
 			assert.Equal(t, c.alarm, b.problems() != nil, name)
 		})
@@ -409,7 +409,7 @@ func TestWaitsCutAtOneTimeBlameEnvoyUnlessClientsExplainThem(t *testing.T) {
 			leaveAfter(b, cut)
 			leaveAfter(b, cut)
 			explain(b, holder)
-			for range 3 * enoughCuts {
+			for range 3 * minMatches {
 				leaveAfter(b, cut)
 			}
 			require.Equal(t, name == "", slices.Contains(b.problems(), "timeout_too_short"), name)

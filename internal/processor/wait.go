@@ -11,44 +11,48 @@ import (
 	"plimsoll/internal/policy"
 )
 
-// wait is what a stream needs in order to be resumed. Meanwhile its own goroutine goes on
-// reading, which is the only way to see a half-close: some Envoys report so that the client has left.
+// A wait is what a stream needs in order to be resumed, after a Hold or by a timer.
+//
+// The stream's own goroutine does not block for it, but goes on reading. Some Envoys report that the client has left
+// by half-closing the stream, and only a read can see that.
 type wait struct {
 	alarm front.Alarm
 
-	held bool
-	due  owed
-	// resumed is closed when the hold ends, if a message has come meanwhile.
+	held    bool         // a reply is being held back
+	pending pendingReply // that reply
+	// resumed is closed when the hold ends. It is nil unless another message is waiting for that.
 	resumed chan struct{}
 
-	// These are of the wait for admission, if there was one.
-	queued      bool
-	began, took time.Duration
+	// These describe the wait for admission, if there was one.
+	queued              bool
+	queuedAt, queuedFor time.Duration
 }
 
-func (s *stream) waiting() *wait {
+func (s *stream) ensureWait() *wait {
 	if s.wait == nil {
 		s.wait = &wait{}
 	}
 	return s.wait
 }
 
-func (s *stream) hold(due owed, longest, now time.Duration) state {
-	w := s.waiting()
+// hold keeps back the pending reply, for no more than longest.
+func (s *stream) hold(pending pendingReply, longest, now time.Duration) state {
+	w := s.ensureWait()
 	if w.held {
 		return open
 	}
-	if w.held, w.due = true, due; due.admission {
-		w.queued, w.began = true, now
+	w.held, w.pending = true, pending
+	if pending.admission {
+		w.queued, w.queuedAt = true, now
 	}
 	if s.FixedTimer {
 		return open
 	}
-	// If Envoy's timer ran out first, the request would go through uncounted.
+	// Extend Envoy's message timeout past our wait. If it ran out first, the request would go through uncounted.
 	return s.send(s.extensions.get(extension(policy.WholeSeconds(longest) + policy.TimerMargin)))
 }
 
-// MayPause implements exchange.Front. The generated routes keep no copy of a watched body.
+// MayPause implements exchange.Front. Pausing is safe because the generated routes keep no copy of a watched body.
 func (s *stream) MayPause() bool { return true }
 
 // Wake implements exchange.Front.
@@ -56,30 +60,33 @@ func (s *stream) Wake() { go s.resume() }
 
 func (s *stream) resume() {
 	ended := s.guarded(func(now time.Duration) state {
-		w, due := s.waiting(), owed{}
+		w, pending := s.ensureWait(), pendingReply{}
 		if !w.held && s.wants.Body && s.midBody {
-			s.link.silentBody()
+			// Nothing is held, so this is usually the stall timer. Either the client is silent, or this
+			// Envoy does not show us bodies.
+			s.conn.requestBodyTest()
 		}
 		step := s.exchange.Resume(now)
 		if w.held && step.Action != exchange.Hold {
-			due = w.endHold(now)
+			pending = w.endHold(now)
 		}
-		return s.act(step, due, now)
+		return s.act(step, pending, now)
 	})
-	if ended == over {
+	if ended == closed {
 		s.hangUp()
 	}
 }
 
-func (w *wait) endHold(now time.Duration) (due owed) {
-	if w.due.admission {
-		w.took = now - w.began
+func (w *wait) endHold(now time.Duration) (pending pendingReply) {
+	if w.pending.admission {
+		w.queuedFor = now - w.queuedAt
 	}
 	if w.resumed != nil {
 		close(w.resumed)
 	}
-	due, w.held, w.due, w.resumed = w.due, false, owed{}, nil
-	return due
+	pending = w.pending
+	w.held, w.pending, w.resumed = false, pendingReply{}, nil
+	return pending
 }
 
 // awaitResume keeps a message back until the one before it has been answered. It reports false if the stream ends first.
@@ -100,13 +107,13 @@ func (s *stream) awaitResume() bool {
 	}
 }
 
-// hangUp ends the stream with OK, from outside its own goroutine. That one is blocked in a
-// read, and every public way to interrupt it ends the stream with an error.
+// hangUp ends the stream with OK, from outside its own goroutine. That goroutine is blocked in a read, and every
+// public way that gRPC has to interrupt it ends the stream with an error.
 func (s *stream) hangUp() {
 	_ = s.transport.WriteStatus(status.New(codes.OK, "")) // fails only if it has ended already
 }
 
-// endWait looks at how the wait for admission ended, if there was one.
+// endWait stops the alarm when the stream ends, and tells the timeout detector how any wait for admission went.
 func (s *stream) endWait(now time.Duration) {
 	w := s.wait
 	if w == nil {
@@ -115,9 +122,9 @@ func (s *stream) endWait(now time.Duration) {
 	w.alarm.Stop()
 	switch {
 	case !w.queued:
-	case !w.due.admission:
-		s.link.cuts.lasted(w.took, now-w.began)
-	case !w.due.deadline && s.link.cuts.cut(now-w.began):
+	case !w.pending.admission: // it got its verdict
+		s.conn.timeouts.completed(w.queuedFor, now-w.queuedAt)
+	case !w.pending.deadline && s.conn.timeouts.interrupted(now-w.queuedAt): // Envoy ended it while it waited
 		s.report(timeoutTooShort)
 	}
 }

@@ -1,6 +1,7 @@
 package processor
 
 import (
+	"encoding/binary"
 	"errors"
 	"math"
 	"strconv"
@@ -15,21 +16,73 @@ import (
 // This file reads a ProcessingRequest by hand. The generated code builds every
 // header, which costs more than all the rest of a request.
 
-// phase is the number of the field that a message carries.
+// A phase is the part of the exchange that a message is about. Its value is that field's number in ProcessingRequest.
 type phase protowire.Number
 
 const (
-	requestHeaders phase = iota + 2
-	responseHeaders
-	requestBody
-	responseBody
-	requestTrailers
-	responseTrailers
+	unknownPhase     phase = 0 // none that this server knows
+	requestHeaders   phase = 2
+	responseHeaders  phase = 3
+	requestBody      phase = 4
+	responseBody     phase = 5
+	requestTrailers  phase = 6
+	responseTrailers phase = 7
+)
+
+// The numbers of the other fields that are read here, from the .proto files.
+const (
+	// ProcessingRequest
+	fieldMetadataContext   = 8
+	fieldAttributes        = 9
+	fieldObservabilityMode = 10
+	fieldProtocolConfig    = 11
+
+	// HttpHeaders
+	fieldHeaderMap          = 1
+	fieldHeadersEndOfStream = 3
+
+	// HeaderMap
+	fieldHeader = 1
+
+	// HeaderValue
+	fieldHeaderName     = 1
+	fieldHeaderValue    = 2
+	fieldHeaderRawValue = 3
+
+	// HttpBody
+	fieldChunk           = 1
+	fieldBodyEndOfStream = 2
+
+	// ProtocolConfiguration
+	fieldRequestBodyMode  = 1
+	fieldResponseBodyMode = 2
+
+	// Metadata.filter_metadata and google.protobuf.Struct.fields
+	fieldMap = 1
+
+	// An entry of any map
+	fieldMapKey   = 1
+	fieldMapValue = 2
+
+	// google.protobuf.Value
+	fieldNumberValue = 2
+	fieldStringValue = 3
+	fieldBoolValue   = 4
+	fieldStructValue = 5
+)
+
+// These describe protobuf's encoding, for the fast paths. A field begins with a tag, which is a varint with the
+// wire type in its low bits and the field's number above them. A string's tag is followed by its length.
+const (
+	typeBits        = 3
+	typeMask        = 1<<typeBits - 1
+	continuationBit = 0x80 // set in every byte of a varint but the last
+	shortPrefix     = 2    // the size of a tag and a length, if each is one byte
 )
 
 // message is the part of a ProcessingRequest that matters here.
 type message struct {
-	phase       phase // 0 for one that this server does not know
+	phase       phase
 	endOfStream bool
 	request     policy.Request    // from request headers
 	response    exchange.Response // from response headers
@@ -57,17 +110,17 @@ func (m *message) decode(wire []byte, p *policy.Policy) error {
 			m.decodeBody(f.inner())
 		case requestTrailers, responseTrailers:
 			m.phase = n
-		case 8:
+		case fieldMetadataContext:
 			if len(p.Reads.Claims) > 0 {
 				m.decodeClaims(f.inner(), p)
 			}
-		case 9:
+		case fieldAttributes:
 			if p.Reads.Attributes != 0 {
 				m.decodeAttributes(f.inner(), p)
 			}
-		case 10:
+		case fieldObservabilityMode:
 			m.observing = f.varint != 0
-		case 11:
+		case fieldProtocolConfig:
 			m.bodyModes.decode(f.inner())
 		}
 	}
@@ -80,13 +133,13 @@ func (m *message) decode(wire []byte, p *policy.Policy) error {
 func (m *message) decodeHeaders(f fields, p *policy.Policy) {
 	for f.next() {
 		switch f.number {
-		case 1:
+		case fieldHeaderMap:
 			for list := f.inner(); list.next(); {
-				if list.number == 1 {
+				if list.number == fieldHeader {
 					m.decodeHeader(&list, p)
 				}
 			}
-		case 3:
+		case fieldHeadersEndOfStream:
 			m.endOfStream = f.varint != 0
 		}
 	}
@@ -98,9 +151,9 @@ func (m *message) decodeHeader(list *fields, p *policy.Policy) {
 	name, value, ok := shortHeader(list.bytes)
 	for f := list.inner(); !ok && f.next(); {
 		switch f.number {
-		case 1:
+		case fieldHeaderName:
 			name = f.bytes
-		case 2, 3: // value, raw_value
+		case fieldHeaderValue, fieldHeaderRawValue:
 			value = f.bytes
 		}
 	}
@@ -111,40 +164,46 @@ func (m *message) decodeHeader(list *fields, p *policy.Policy) {
 	}
 }
 
-// shortHeader reads the usual form in one go: a name and a raw value, each with a length of one byte.
+// shortHeader is a fast path for the usual HeaderValue: a name and then a raw value, each under 128 bytes long.
 func shortHeader(b []byte) (name, value []byte, ok bool) {
-	const nameTag, rawValueTag = 1<<3 | byte(protowire.BytesType), 3<<3 | byte(protowire.BytesType)
-	if len(b) < 2 || b[0] != nameTag || b[1] >= 0x80 {
+	const (
+		nameTag     = fieldHeaderName<<typeBits | byte(protowire.BytesType)
+		rawValueTag = fieldHeaderRawValue<<typeBits | byte(protowire.BytesType)
+	)
+	if len(b) < shortPrefix || b[0] != nameTag || b[1] >= continuationBit {
 		return nil, nil, false
 	}
-	end := 2 + int(b[1])
-	if len(b) < end+2 || b[end] != rawValueTag || b[end+1] >= 0x80 || int(b[end+1]) != len(b)-end-2 {
+	end := shortPrefix + int(b[1]) // of the name
+	if len(b) < end+shortPrefix || b[end] != rawValueTag ||
+		b[end+1] >= continuationBit || int(b[end+1]) != len(b)-end-shortPrefix {
 		return nil, nil, false
 	}
-	return b[2:end], b[end+2:], true
+	return b[shortPrefix:end], b[end+shortPrefix:], true
 }
 
 func (m *message) decodeBody(f fields) {
 	for f.next() {
 		switch f.number {
-		case 1:
+		case fieldChunk:
 			m.chunk = f.bytes
-		case 2:
+		case fieldBodyEndOfStream:
 			m.endOfStream = f.varint != 0
 		}
 	}
 }
 
-// chunkPlace says where in a message its chunk is, and where the field around that ends.
+// chunkPlace gives the offsets of a chunk within a message, and of the end of the HttpBody that holds it.
 type chunkPlace struct {
 	phase               phase
 	start, end, bodyEnd int
 }
 
-// chunkHeadSize is the most that stands before a chunk: two tags, and two lengths of 32 bits.
-const chunkHeadSize = 2 * (1 + 5)
+// chunkHeadSize is the most bytes that come before a chunk: a tag and a length for the HttpBody, and again for the
+// chunk.
+const chunkHeadSize = 2 * (1 + binary.MaxVarintLen32)
 
-// findChunk looks at the head of a message of that size. Envoy writes a chunk before any other field.
+// findChunk locates a body's chunk from the head of a message whose whole length is size. It relies on Envoy writing
+// the chunk before any other field, and reports false for any other message.
 func findChunk(head []byte, size int) (c chunkPlace, ok bool) {
 	field := func() (number protowire.Number, end int) {
 		number, kind, n := protowire.ConsumeTag(head[c.start:])
@@ -158,13 +217,14 @@ func findChunk(head []byte, size int) (c chunkPlace, ok bool) {
 	outer, bodyEnd := field()
 	inner, end := field()
 	c.phase, c.end, c.bodyEnd = phase(outer), end, bodyEnd
-	return c, (c.phase == requestBody || c.phase == responseBody) && inner == 1 && len(head) <= end && end <= bodyEnd && bodyEnd <= size
+	return c, (c.phase == requestBody || c.phase == responseBody) && inner == fieldChunk &&
+		len(head) <= end && end <= bodyEnd && bodyEnd <= size
 }
 
 // decodeAttributes reads one entry of the map from a filter's name to its attributes.
 func (m *message) decodeAttributes(entry fields, p *policy.Policy) {
 	for _, attributes := entry.entry(); attributes.next(); {
-		if name, value := attributes.inner().entry(); value.next() && value.number == stringValue {
+		if name, value := attributes.inner().entry(); value.next() && value.number == fieldStringValue {
 			p.CopyAttribute(&m.request, name, value.bytes)
 		}
 	}
@@ -181,17 +241,9 @@ func (m *message) decodeClaims(metadata fields, p *policy.Policy) {
 // wireValue is a google.protobuf.Value. It implements policy.Claim.
 type wireValue fields
 
-// The fields of a google.protobuf.Value.
-const (
-	numberValue = 2
-	stringValue = 3
-	boolValue   = 4
-	structValue = 5
-)
-
 func (v wireValue) Member(name string) (wireValue, bool) {
 	f := fields(v)
-	if !f.next() || f.number != structValue {
+	if !f.next() || f.number != fieldStructValue {
 		return wireValue{}, false
 	}
 	member, ok := f.inner().find(name)
@@ -200,12 +252,13 @@ func (v wireValue) Member(name string) (wireValue, bool) {
 
 func (v wireValue) Text() (string, bool) {
 	f := fields(v)
-	switch f.next(); f.number {
-	case stringValue:
+	f.next()
+	switch f.number {
+	case fieldStringValue:
 		return string(f.bytes), true
-	case numberValue:
+	case fieldNumberValue:
 		return policy.NumberClaim(math.Float64frombits(f.varint)), true
-	case boolValue:
+	case fieldBoolValue:
 		return strconv.FormatBool(f.varint != 0), true
 	}
 	return "", false
@@ -213,10 +266,11 @@ func (v wireValue) Text() (string, bool) {
 
 func (b *bodyModes) decode(f fields) {
 	for f.next() {
-		switch mode := filterv3.ProcessingMode_BodySendMode(f.varint); f.number {
-		case 1:
+		mode := filterv3.ProcessingMode_BodySendMode(f.varint)
+		switch f.number {
+		case fieldRequestBodyMode:
 			b.request = mode
-		case 2:
+		case fieldResponseBodyMode:
 			b.response = mode
 		}
 	}
@@ -225,11 +279,12 @@ func (b *bodyModes) decode(f fields) {
 // fields steps through one protobuf message.
 type fields struct {
 	rest   []byte
-	broken *bool // shared with the messages inside it
+	broken *bool // set if the message is malformed; shared with the messages inside it
 
+	// These describe the current field.
 	number protowire.Number
 	bytes  []byte
-	varint uint64
+	varint uint64 // or the bits of a fixed64
 }
 
 func (f *fields) inner() fields { return fields{rest: f.bytes, broken: f.broken} }
@@ -238,9 +293,9 @@ func (f *fields) inner() fields { return fields{rest: f.bytes, broken: f.broken}
 func (f fields) entry() (key []byte, value fields) {
 	for f.next() {
 		switch f.number {
-		case 1:
+		case fieldMapKey:
 			key = f.bytes
-		case 2:
+		case fieldMapValue:
 			value = f.inner()
 		}
 	}
@@ -250,7 +305,7 @@ func (f fields) entry() (key []byte, value fields) {
 // find looks a key up in the map that is the message's first field.
 func (f fields) find(want string) (fields, bool) {
 	for f.next() {
-		if f.number == 1 {
+		if f.number == fieldMap {
 			if key, value := f.inner().entry(); string(key) == want {
 				return value, true
 			}
@@ -259,14 +314,19 @@ func (f fields) find(want string) (fields, bool) {
 	return fields{}, false
 }
 
+// next moves to the next field. It reports false at the end of the message, or if that is malformed.
 func (f *fields) next() bool {
 	b := f.rest
 	if len(b) == 0 {
 		return false
 	}
-	// Nearly every field is a short string, with one byte each for its tag and length.
-	if len(b) > 1 && b[0]&0x87 == byte(protowire.BytesType) && b[0] > 7 && b[1] < 0x80 && int(b[1]) <= len(b)-2 {
-		f.number, f.bytes, f.varint, f.rest = protowire.Number(b[0]>>3), b[2:2+b[1]], 0, b[2+b[1]:]
+	// Nearly every field is a short string, with one byte each for its tag and length. A tag no larger than
+	// typeMask has the invalid field number 0, which is left for protowire to refuse.
+	if len(b) >= shortPrefix &&
+		b[0]&(continuationBit|typeMask) == byte(protowire.BytesType) && b[0] > typeMask &&
+		b[1] < continuationBit && int(b[1]) <= len(b)-shortPrefix {
+		end := shortPrefix + b[1]
+		f.number, f.bytes, f.varint, f.rest = protowire.Number(b[0]>>typeBits), b[shortPrefix:end], 0, b[end:]
 		return true
 	}
 	number, kind, n := protowire.ConsumeTag(f.rest)

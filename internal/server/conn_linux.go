@@ -8,14 +8,14 @@ import (
 	"unsafe"
 )
 
-// quietListener hands out connections that read and write without telling the Go
-// scheduler. Their sockets never block, so it has no need to know, and telling it
-// wakes its monitor thread after every idle moment, at a fifth of this server's CPU.
-type quietListener struct{ net.Listener }
+// rawListener hands out connections that use raw system calls, which do not tell the Go scheduler that they might
+// block. These sockets never do. Telling the scheduler would wake its monitor thread after every idle moment, which
+// would take a fifth of this server's CPU.
+type rawListener struct{ net.Listener }
 
-func quiet(l net.Listener) net.Listener { return quietListener{l} }
+func withRawSyscalls(l net.Listener) net.Listener { return rawListener{l} }
 
-func (l quietListener) Accept() (net.Conn, error) {
+func (l rawListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
@@ -24,16 +24,16 @@ func (l quietListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &quietConn{conn, newTransfer(syscall.SYS_READ, raw.Read), newTransfer(syscall.SYS_WRITE, raw.Write)}, nil
+	return &rawConn{conn, newTransfer(syscall.SYS_READ, raw.Read), newTransfer(syscall.SYS_WRITE, raw.Write)}, nil
 }
 
-// quietConn allows one reader and one writer at a time, which is how gRPC and TLS use it.
-type quietConn struct {
+// rawConn allows one reader and one writer at a time, which is how gRPC and TLS use it.
+type rawConn struct {
 	net.Conn
 	read, write func([]byte) (int, error)
 }
 
-func (c *quietConn) Read(p []byte) (int, error) {
+func (c *rawConn) Read(p []byte) (int, error) {
 	n, err := c.read(p)
 	if n == 0 && err == nil && len(p) > 0 {
 		err = io.EOF
@@ -41,15 +41,15 @@ func (c *quietConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (c *quietConn) Write(p []byte) (written int, err error) {
+func (c *rawConn) Write(p []byte) (written int, err error) {
 	for n := 0; written < len(p) && err == nil; written += n {
 		n, err = c.write(p[written:])
 	}
 	return written, err
 }
 
-// newTransfer makes one system call's worth of reading or writing. whenReady repeats
-// the attempt each time that the socket may be ready.
+// newTransfer returns a function that reads or writes once, with the given system call. whenReady is the socket's
+// RawConn.Read or Write, which waits in Go's poller and tries again for as long as attempt returns false.
 func newTransfer(call uintptr, whenReady func(attempt func(fd uintptr) bool) error) func([]byte) (int, error) {
 	// These are shared between calls so that none allocates.
 	var (

@@ -4,4 +4,4 @@ package server
 
 import "net"
 
-func quiet(l net.Listener) net.Listener { return l }
+func withRawSyscalls(l net.Listener) net.Listener { return l }

@@ -3,10 +3,10 @@ package server
 import "time"
 
 const (
-	// lastCall is for the queue to empty by itself, now that nobody joins it.
-	lastCall = time.Second
-	// flush is for the last replies to reach Envoy.
-	flush = time.Second
+	// queueDrainTime is how long waiting requests get to be admitted, once no new ones come, before they are shed.
+	queueDrainTime = time.Second
+	// flushTime is how long the last replies get to reach Envoy.
+	flushTime = time.Second
 )
 
 // drain stops the server without failing a request that it has admitted.
@@ -15,7 +15,7 @@ func (s *server) drain(delay, timeout time.Duration) {
 	deadline := time.After(timeout)
 	s.draining.Store(true)
 	s.health.Shutdown()
-	// Whoever sends traffic here takes a moment to hear that.
+	// Load balancers take a while to notice that we are not ready, and send requests until they do.
 	time.Sleep(delay)
 
 	stopped := make(chan struct{})
@@ -23,7 +23,7 @@ func (s *server) drain(delay, timeout time.Duration) {
 		defer close(stopped)
 		s.grpc.GracefulStop()
 	}()
-	defer time.AfterFunc(lastCall, func() { s.pools.Drain(false) }).Stop()
+	defer time.AfterFunc(queueDrainTime, func() { s.pools.Drain(false) }).Stop()
 	select {
 	case <-stopped:
 		return
@@ -37,11 +37,13 @@ func (s *server) drain(delay, timeout time.Duration) {
 		select {
 		case <-stopped:
 			return
-		case <-time.After(flush):
+		case <-time.After(flushTime):
 		}
-		if n := s.processor.Finishing(); n == 0 {
+		n := s.processor.Finishing()
+		if n == 0 {
 			return
-		} else if first {
+		}
+		if first {
 			s.log.Warn("staying until some bodies end, since Envoy's filter does not say that leaving is safe", "streams", n)
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"plimsoll/internal/policy"
 )
 
-// warnOfNeeds says what a reloaded policy needs of Envoy that the old one did not.
-func (o Options) warnOfNeeds(old, p *policy.Policy, log *slog.Logger) {
+// warnOfNewRequirements logs what a reloaded policy needs of Envoy's configuration that the old one did not.
+func (o Options) warnOfNewRequirements(old, p *policy.Policy, log *slog.Logger) {
 	if wait := p.LongestWait(); wait > old.LongestWait() && o.MaxWait == 0 {
 		log.Warn("the policy waits longer than it did, and Envoy's message_timeout must be longer still; run extproc check", "wait", wait)
 	}
@@ -17,7 +17,8 @@ func (o Options) warnOfNeeds(old, p *policy.Policy, log *slog.Logger) {
 		log.Warn("the policy now enforces or watches bodies, and Envoy's windows and routes must suit that; run extproc check")
 	}
 	before := old.Reads.Names()
-	if added := slices.DeleteFunc(p.Reads.Names(), func(name string) bool { return slices.Contains(before, name) }); len(added) > 0 {
+	added := slices.DeleteFunc(p.Reads.Names(), func(name string) bool { return slices.Contains(before, name) })
+	if len(added) > 0 {
 		log.Warn("the policy reads more than it did, and Envoy must forward it; run extproc check", "reads", strings.Join(added, ", "))
 	}
 }

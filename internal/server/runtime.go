@@ -7,6 +7,10 @@ import (
 	"plimsoll/internal/pacer"
 )
 
+// heapHeadroom is how many bytes the heap may grow by between collections. gRPC allocates for every stream, so
+// without it a small heap would be collected very often.
+const heapHeadroom = 20 << 20
+
 // TuneRuntime sets the Go runtime up for this work, wherever the environment has
 // not done so.
 func TuneRuntime() {
@@ -15,5 +19,5 @@ func TuneRuntime() {
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(1)
 	}
-	pacer.Start(20 << 20)
+	pacer.Start(heapHeadroom)
 }

@@ -46,13 +46,13 @@ type server struct {
 
 // Run serves until SIGTERM or SIGINT, and then drains.
 func Run(ctx context.Context, o Options, log *slog.Logger) error {
-	stops := make(chan os.Signal, 2)
+	stops := make(chan os.Signal, 2) // one starts the drain, and a second cuts it short
 	signal.Notify(stops, os.Interrupt, syscall.SIGTERM)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 
 	c, err := controller.Start(controller.Source{File: o.Policy}, controller.Options{
-		MaxWait: o.MaxWait, Reloads: hangups(), Reloaded: func(old, next *policy.Policy) { o.warnOfNeeds(old, next, log) },
+		MaxWait: o.MaxWait, Reloads: hangups(), Reloaded: func(old, next *policy.Policy) { o.warnOfNewRequirements(old, next, log) },
 	}, log)
 	if err != nil {
 		return err
@@ -89,7 +89,7 @@ func Run(ctx context.Context, o Options, log *slog.Logger) error {
 
 	log.Info("serving", "version", o.Version, "listen", grpcListener.Addr().String(), "admin", adminListener.Addr().String())
 	failed := make(chan error, 2)
-	go func() { failed <- s.grpc.Serve(processor.Listener(quiet(grpcListener))) }()
+	go func() { failed <- s.grpc.Serve(processor.Listener(withRawSyscalls(grpcListener))) }()
 	go func() { failed <- adminServer.Serve(adminListener) }()
 	select {
 	case err = <-failed:

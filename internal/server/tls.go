@@ -30,7 +30,8 @@ func (k *keyring) start(ctx context.Context, o Options, log *slog.Logger) (crede
 	}
 	files.Watch(ctx, hangups(), func(changed filewatch.Reading) {
 		err := k.load(changed)
-		if k.failed.Store(err != nil); err != nil {
+		k.failed.Store(err != nil)
+		if err != nil {
 			log.Error("TLS files not reloaded; the old ones stay in force", "error", err)
 		} else {
 			log.Info("TLS files reloaded")
@@ -45,16 +46,17 @@ func (k *keyring) load(files filewatch.Reading) error {
 	if files.Err != nil {
 		return files.Err
 	}
-	pair, err := tls.X509KeyPair(files.Texts[0], files.Texts[1])
+	const cert, key, ca = 0, 1, 2 // the order in which start lists the files
+	pair, err := tls.X509KeyPair(files.Texts[cert], files.Texts[key])
 	if err != nil {
-		return fmt.Errorf("%s and %s: %w", files.Paths[0], files.Paths[1], err)
+		return fmt.Errorf("%s and %s: %w", files.Paths[cert], files.Paths[key], err)
 	}
 	// A resumed session would skip the check against a new CA.
 	config := &tls.Config{Certificates: []tls.Certificate{pair}, SessionTicketsDisabled: true}
-	if len(files.Texts) > 2 {
+	if len(files.Texts) > ca {
 		config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
-		if !config.ClientCAs.AppendCertsFromPEM(files.Texts[2]) {
-			return fmt.Errorf("%s: no certificate in PEM form", files.Paths[2])
+		if !config.ClientCAs.AppendCertsFromPEM(files.Texts[ca]) {
+			return fmt.Errorf("%s: no certificate in PEM form", files.Paths[ca])
 		}
 	}
 	k.config.Store(config)

@@ -14,17 +14,30 @@ import (
 	"google.golang.org/grpc/keepalive"
 )
 
+const (
+	// Without pings, an Envoy that vanished would keep its reservations. It is pinged after pingInterval of
+	// silence, and its streams end if it has not answered within pingTimeout.
+	pingInterval = 10 * time.Second
+	pingTimeout  = 10 * time.Second
+
+	// These are HTTP/2 windows, in bytes. Fixing them stops gRPC from probing the bandwidth. The stream's is the
+	// most of a body that gRPC holds unread.
+	streamWindow = 128 << 10
+	connWindow   = 16 << 20
+
+	// streamWorkers is how many goroutines gRPC reuses for streams. Each keeps its grown stack for the next
+	// stream. When all are busy, a stream gets a new goroutine.
+	streamWorkers = 128
+)
+
 func transportOptions() []grpc.ServerOption {
 	return []grpc.ServerOption{
-		// Without pings a vanished Envoy would keep its reservations.
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}),
-		// By default gRPC hangs up on a client that pings, which would release them all.
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingInterval, Timeout: pingTimeout}),
+		// By default gRPC hangs up on a client that pings often, which would release all of that Envoy's reservations.
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Nanosecond, PermitWithoutStream: true}),
-		// Fixed windows need no probes of the bandwidth. A stream's is the most that it holds unread.
-		grpc.StaticStreamWindowSize(128 << 10),
-		grpc.StaticConnWindowSize(16 << 20),
-		// A worker keeps its grown stack from one stream to the next.
-		grpc.NumStreamWorkers(128),
+		grpc.StaticStreamWindowSize(streamWindow),
+		grpc.StaticConnWindowSize(connWindow),
+		grpc.NumStreamWorkers(streamWorkers),
 	}
 }
 
@@ -40,10 +53,10 @@ func listen(ctx context.Context, address string) (net.Listener, error) {
 		}
 	}
 	l, err := config.Listen(ctx, "unix", path)
-	if err != nil || strings.HasPrefix(path, "@") {
+	if err != nil || strings.HasPrefix(path, "@") { // an abstract socket has no file
 		return l, err
 	}
-	// Envoy usually runs as another user. The directory decides who gets this far.
+	// Envoy usually runs as another user, so let anyone connect. The directory's permissions control access.
 	if err := os.Chmod(path, 0o666); err != nil {
 		return nil, errors.Join(err, l.Close())
 	}
