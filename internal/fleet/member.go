@@ -1,9 +1,13 @@
 // Package fleet shares a pool's limit among replicas, through Valkey or Redis.
 //
-// Each replica leases a share and admits from it alone, so no request that fits waits
-// for the store. With every renewal it says what it may still be using, and the store
-// grants only what nobody may be. Capacity therefore moves in two steps: its holder
-// takes a smaller share, and later reports that its requests have run down to it.
+// Each replica leases a share and admits requests from that share alone, so a request
+// that fits never waits for the store. With every renewal a replica reports what it
+// holds, which is the larger of its share and its use. The store grants only what no
+// other replica holds. Capacity therefore moves in two steps: its holder takes a smaller
+// share, and reports at a later renewal that its use has fallen to that share.
+//
+// The replicas decide what is fair (share.go), and the store keeps the total within the
+// limit (lease.lua). A [Member] runs one pool's renewals, and handles the loss of the store.
 package fleet
 
 import (
@@ -18,25 +22,34 @@ import (
 )
 
 const (
-	// A lease is renewed every calm, or every eager while a share is on the move or a
-	// request lacks room. Both stretch with the fleet, which bounds the store's load.
-	calm, calmEach   = 100 * time.Millisecond, 2 * time.Millisecond
-	eager, eagerEach = 20 * time.Millisecond, 500 * time.Microsecond
-	longestPause     = time.Second // however large the fleet, or its leases would lapse
-	callTimeout      = time.Second
+	// A lease is renewed at the normal interval, or at the fast one while the share is moving
+	// or a request lacks room. A large fleet uses the time per replica multiplied by its
+	// size instead, which bounds the rate of calls to the store.
+	normalInterval, normalIntervalPerReplica = 100 * time.Millisecond, 2 * time.Millisecond
+	fastInterval, fastIntervalPerReplica     = 20 * time.Millisecond, 500 * time.Microsecond
+	maxInterval                              = time.Second // or a very large fleet's leases would expire between renewals
+	callTimeout                              = time.Second
 
-	// With no renewal, a replica cuts its share to the fallback at shrinkTime, so that
-	// it has run down by leaseTime, when the others may take it or rise to theirs.
+	// A replica that cannot renew cuts its share to the fallback share after shrinkTime.
+	// That gives its requests time to finish before leaseTime, when the lease expires.
+	// The others may then take its share, or raise their own to the fallback share.
 	shrinkTime = 3 * time.Second
 	leaseTime  = 5 * time.Second
-	sweepTime  = 500 * time.Millisecond
+	// sweepInterval is how often the store deletes expired leases and recomputes its sums.
+	sweepInterval = 500 * time.Millisecond
 
-	// After a silence, the store may have lost leases, and relearns them for relearnTime.
-	silence     = 700 * time.Millisecond
-	relearnTime = 1500 * time.Millisecond
+	// A store that has had no call for maxSilence may have restarted and lost leases. It grants
+	// nothing new for relearnTime, so that each replica can first report what it holds.
+	// A large fleet calls less often, so it is allowed two normal intervals of silence.
+	maxSilence, maxSilencePerReplica = 700 * time.Millisecond, 2 * normalIntervalPerReplica
+	relearnTime                      = 1500 * time.Millisecond
+
+	// A share counts as settled when it is within 1/toleranceDivisor of an even share of its target.
+	// Spare capacity changes all the time, and following it exactly is not worth fast renewals.
+	toleranceDivisor = 4
 )
 
-// Terms is a pool's policy, as far as sharing goes.
+// Terms is the part of a pool's policy that sharing needs.
 type Terms struct {
 	Settings   ledger.Settings // for the whole fleet's limit
 	Thresholds ledger.Thresholds
@@ -61,26 +74,26 @@ type Member struct {
 
 	quit, done, settled chan struct{}
 
-	mu       sync.Mutex
-	terms    Terms
-	outlook  outlook
-	share    lanes
-	answered int64 // the last call that was; 0 for none yet
-	renewed  time.Time
-	expiry   *time.Timer
-	leaving  bool
-	stopped  bool
-	status   Status
+	mu           sync.Mutex
+	terms        Terms
+	view         fleetView
+	share        quotas
+	lastAnswered int64     // the number of the last call that the store answered; 0 for none yet
+	renewed      time.Time // when that call was sent
+	expiry       *time.Timer
+	draining     bool // set by Drain
+	stopped      bool // set by Leave
+	status       Status
 }
 
-// Join takes charge of a pool's limit. A pool that is serving already gets the
-// fallback share until the store answers, and a new one nothing.
+// Join takes charge of a pool's limit. Until the store answers, a pool that is already
+// serving gets the fallback share, and a new pool gets nothing.
 func Join(store *Store, name string, pool *ledger.Pool, terms Terms, serving bool, log *slog.Logger) *Member {
 	m := &Member{
 		store: store, name: name, id: rand.Text(), pool: pool, log: log.With("pool", name),
 		quit: make(chan struct{}), done: make(chan struct{}), settled: make(chan struct{}),
-		outlook: outlook{replicas: store.Replicas, limit: terms.Settings.Max},
-		terms:   terms, renewed: time.Now(),
+		view:  fleetView{replicas: store.Replicas, limit: terms.Settings.Max},
+		terms: terms, renewed: time.Now(),
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -96,16 +109,17 @@ func Join(store *Store, name string, pool *ledger.Pool, terms Terms, serving boo
 // Settled is closed once there is a share to start with, or no more time to wait for one.
 func (m *Member) Settled() <-chan struct{} { return m.settled }
 
-// SetTerms follows a reload.
+// SetTerms applies a reloaded policy. A lower limit takes effect at once. A higher one
+// waits for the store, unless the replica is on its fallback share.
 func (m *Member) SetTerms(terms Terms) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.terms, m.outlook.limit = terms, lower(m.outlook.limit, terms.Settings.Max)
+	m.terms, m.view.limit = terms, lower(m.view.limit, terms.Settings.Max)
 	if m.status.Fallback {
-		m.outlook.limit = terms.Settings.Max
+		m.view.limit = terms.Settings.Max
 		m.share = m.fallbackLocked()
 	}
-	m.setShareLocked(m.share.within(toLanes(terms.Settings.Limit, terms.Settings.Ceilings)))
+	m.setShareLocked(m.share.within(toQuotas(terms.Settings.Limit, terms.Settings.Ceilings)))
 }
 
 func lower(a, b ledger.Amount) ledger.Amount {
@@ -116,7 +130,7 @@ func lower(a, b ledger.Amount) ledger.Amount {
 func (m *Member) Drain() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.leaving = true
+	m.draining = true
 }
 
 // Leave stops setting the pool's limit at once. The channel is closed when the store
@@ -135,7 +149,7 @@ func (m *Member) Status() Status {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := m.status
-	s.Limit, s.Replicas, s.LeaseSeconds = m.outlook.limit, m.outlook.replicas, time.Since(m.renewed).Seconds()
+	s.Limit, s.Replicas, s.LeaseSeconds = m.view.limit, m.view.replicas, time.Since(m.renewed).Seconds()
 	return s
 }
 
@@ -143,15 +157,16 @@ func (m *Member) run() {
 	defer close(m.done)
 	settle := sync.OnceFunc(func() { close(m.settled) })
 	defer settle()
-	defer time.AfterFunc(relearnTime+callTimeout, settle).Stop() // a first start looks like a loss of leases
+	// The store cannot tell a new fleet from one whose leases it has lost, so the first grant may take relearnTime.
+	defer time.AfterFunc(relearnTime+callTimeout, settle).Stop()
 	for call := int64(1); ; call++ {
 		moving, replicas := m.renew(call)
 		if !moving {
 			settle()
 		}
-		// A shortage cuts the pause short, but no shorter than this.
-		soonest := min(max(eager, time.Duration(replicas)*eagerEach), longestPause)
-		pause := min(max(calm, time.Duration(replicas)*calmEach), longestPause)
+		// A request that lacks room brings the next renewal forward, but only as far as soonest.
+		soonest := min(max(fastInterval, time.Duration(replicas)*fastIntervalPerReplica), maxInterval)
+		pause := min(max(normalInterval, time.Duration(replicas)*normalIntervalPerReplica), maxInterval)
 		if moving {
 			pause = soonest
 		}
@@ -167,70 +182,74 @@ func (m *Member) run() {
 	}
 }
 
-// renew reports whether the share is on its way somewhere.
+// renew calls the store once, and applies its grant. It reports whether the share is
+// still moving, in which case the next call should come soon.
 func (m *Member) renew(call int64) (moving bool, replicas int64) {
 	defer guard.Recover()
-	a, demand := m.prepare(call)
+	request, demand := m.nextRequest(call)
 	sent := time.Now()
-	grant, outlook, err := m.store.renew(m.name, m.id, a)
+	grant, view, err := m.store.renew(m.name, m.id, request)
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.status.Calls++
 	if err != nil {
 		m.failLocked(err)
-		// The first call also connects, and may only be slow. The others may hold the
-		// whole limit, so it is worth one more try before taking a share unasked.
+		// The first call also connects, so it may just have been slow. Try once more before taking
+		// the fallback share, which would pass the limit if the others hold all of it.
 		if call == 1 {
-			return true, m.outlook.replicas
+			return true, m.view.replicas
 		}
-		if m.answered == 0 && !m.stopped {
+		if m.lastAnswered == 0 && !m.stopped {
 			m.useFallbackLocked()
 		}
 	}
-	// The lease runs from when it was asked for, and a frozen replica reads its answer late.
+	// The lease runs from when the call was sent. If this process was frozen meanwhile, the grant is too old to use.
 	if err != nil || m.stopped || time.Since(sent) >= shrinkTime {
-		return false, m.outlook.replicas
+		return false, m.view.replicas
 	}
 	if m.status.Error != "" {
 		m.log.Info("the fleet's store is back")
 	}
-	if outlook.partial {
-		// Were the store to fail again, a replica that took itself to be alone would fall back to everything.
-		outlook.replicas, outlook.limit = max(outlook.replicas, m.outlook.replicas), lower(outlook.limit, m.outlook.limit)
+	if view.relearning {
+		// The store may not have heard from everyone yet, so keep the more cautious figures. Otherwise
+		// this replica could think itself alone, and take the whole limit if the store failed again.
+		view.replicas, view.limit = max(view.replicas, m.view.replicas), lower(view.limit, m.view.limit)
 	}
-	m.answered, m.renewed, m.outlook, m.status.Fallback, m.status.Error = call, sent, outlook, false, ""
-	m.outlook.limit = lower(outlook.limit, m.terms.Settings.Max)
+	m.lastAnswered, m.renewed, m.view, m.status.Fallback, m.status.Error = call, sent, view, false, ""
+	m.view.limit = lower(view.limit, m.terms.Settings.Max)
 	m.expiry.Reset(shrinkTime - time.Since(sent))
-	plan := m.outlook.divide(m.terms.Thresholds, &demand, m.leaving)
+	plan := m.view.divide(m.terms.Thresholds, &demand, m.draining)
 	m.setShareLocked(grant.within(plan.want))
 
-	moving = outlook.partial
-	// A share that only trails the spare capacity as it comes and goes can wait.
+	moving = view.relearning
+	// The share is moving if it is well short of the entitlement, or if we hold much that must be handed back.
 	for r := range ledger.NumResources {
-		i := r * levels
-		slack := plan.cap[i] / (4 * outlook.replicas)
-		moving = moving || plan.due[i]-m.share[i] > slack || a.Held[i]-m.share[i] > slack
+		i := r * quotasPerResource
+		tolerance := plan.total[i] / (toleranceDivisor * view.replicas)
+		moving = moving || plan.entitled[i]-m.share[i] > tolerance || request.Held[i]-m.share[i] > tolerance
 	}
-	return moving, outlook.replicas
+	return moving, view.replicas
 }
 
-func (m *Member) prepare(call int64) (*ask, ledger.Demand) {
+func (m *Member) nextRequest(call int64) (*leaseRequest, ledger.Demand) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	// The share is in force already, so the use cannot rise past the larger of the two.
+	// The ledger admits nothing past the share. So until the next grant, use cannot
+	// exceed the larger of the share and the present use, which is what Held reports.
 	demand := m.pool.TakeDemand()
-	plan, most := m.outlook.divide(m.terms.Thresholds, &demand, m.leaving), m.terms.Settings.Max
-	a := &ask{
-		Call: call, Answered: m.answered, Limits: [2]int64{most.Requests, most.Bytes},
-		Cap: plan.cap, Held: m.share.atLeast(demand.Used), Due: plan.due, Want: plan.want,
-		Told: slices.Concat(plan.parts()...), Claim: plan.claim,
+	plan, most := m.view.divide(m.terms.Thresholds, &demand, m.draining), m.terms.Settings.Max
+	request := &leaseRequest{
+		Call: call, LastAnswered: m.lastAnswered, Limits: [2]int64{most.Requests, most.Bytes},
+		Total: plan.total, Held: m.share.atLeast(demand.Used), Entitled: plan.entitled, Want: plan.want,
+		Report: slices.Concat(plan.parts()...), Claim: plan.claim,
 	}
 	if m.stopped {
-		a.Held, a.Due, a.Want, a.Claim = lanes{}.atLeast(demand.Used), lanes{}, lanes{}, -1
-		a.Told, a.Leaving = make([]int64, len(a.Told)), demand.Used == ledger.Amount{}
+		request.Held, request.Entitled, request.Want, request.Claim = quotas{}.atLeast(demand.Used), quotas{}, quotas{}, noClaim
+		// Requests that are still running keep the lease in the store until it expires.
+		request.Report, request.Leaving = make([]int64, len(request.Report)), demand.Used == ledger.Amount{}
 	}
-	return a, demand
+	return request, demand
 }
 
 func (m *Member) failLocked(err error) {
@@ -246,14 +265,15 @@ func (m *Member) useFallbackLocked() {
 	m.setShareLocked(m.fallbackLocked())
 }
 
-// expire runs on a timer of its own, as a call to the store may be hanging.
+// expire moves a replica that cannot renew to its fallback share: down to it at shrinkTime,
+// and up to it at leaseTime. It has its own timer, because run may be stuck in a call to the store.
 func (m *Member) expire() {
 	defer guard.Recover()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	switch age := time.Since(m.renewed); {
 	case m.stopped || age < shrinkTime:
-	case age < leaseTime && m.answered > 0:
+	case age < leaseTime && m.lastAnswered > 0:
 		m.setShareLocked(m.share.within(m.fallbackLocked()).atLeast(ledger.Amount{Requests: 1, Bytes: 1}))
 		m.expiry.Reset(leaseTime - age)
 	default:
@@ -261,14 +281,14 @@ func (m *Member) expire() {
 	}
 }
 
-// fallbackLocked is an even part of the limit, and at least one slot.
-func (m *Member) fallbackLocked() lanes {
-	whole, n := m.outlook.limit, m.outlook.replicas
+// fallbackLocked returns the fallback share: an even part of the limit, and at least one slot.
+func (m *Member) fallbackLocked() quotas {
+	whole, n := m.view.limit, m.view.replicas
 	even := ledger.Fixed(ledger.Amount{Requests: whole.Requests / n, Bytes: whole.Bytes / n}, m.terms.Thresholds)
-	return toLanes(even.Limit, even.Ceilings)
+	return toQuotas(even.Limit, even.Ceilings)
 }
 
-func (m *Member) setShareLocked(share lanes) {
+func (m *Member) setShareLocked(share quotas) {
 	m.share = share
 	s := m.terms.Settings
 	s.Limit, s.Ceilings = share.limit(), share.ceilings()

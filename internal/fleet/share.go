@@ -6,138 +6,167 @@ import (
 	"plimsoll/internal/ledger"
 )
 
-// A lane is one quantity that the replicas divide: for each resource, the limit and
-// the five ceilings under it. Leasing the ceilings too is what makes a threshold a
-// percentage of the whole fleet's limit.
+// A quota is one quantity that the replicas divide. Each resource has six: its limit, and
+// then each priority's ceiling, from critical down. The ceilings are leased too, so that a
+// threshold is a percentage of the whole fleet's limit rather than of one replica's share.
 const (
-	levels   = 1 + ledger.NumPriorities
-	numLanes = ledger.NumResources * levels
+	quotasPerResource = 1 + ledger.NumPriorities
+	numQuotas         = ledger.NumResources * quotasPerResource
 )
 
-type lanes [numLanes]int64
+// quotas has a value for each quota: those of slots, and then those of bytes.
+type quotas [numQuotas]int64
 
-func part(a ledger.Amount, resource int) int64 { return [...]int64{a.Requests, a.Bytes}[resource] }
+func amountOf(a ledger.Amount, resource int) int64 { return [...]int64{a.Requests, a.Bytes}[resource] }
 
-func toLanes(limit ledger.Amount, ceilings [ledger.NumPriorities]ledger.Amount) (l lanes) {
+func toQuotas(limit ledger.Amount, ceilings [ledger.NumPriorities]ledger.Amount) (q quotas) {
 	for r := range ledger.NumResources {
-		l[r*levels] = part(limit, r)
+		q[r*quotasPerResource] = amountOf(limit, r)
 		for p, ceiling := range ceilings {
-			l[r*levels+1+p] = part(ceiling, r)
+			q[r*quotasPerResource+1+p] = amountOf(ceiling, r)
 		}
 	}
-	return l
+	return q
 }
 
-func (l lanes) limit() ledger.Amount { return ledger.Amount{Requests: l[0], Bytes: l[levels]} }
+func (q quotas) limit() ledger.Amount {
+	return ledger.Amount{Requests: q[0], Bytes: q[quotasPerResource]}
+}
 
-// ceilings fall with priority, as the ledger requires.
-func (l lanes) ceilings() (c [ledger.NumPriorities]ledger.Amount) {
-	above := l.limit()
+// ceilings caps each priority's ceiling at the one above it, as the ledger requires.
+func (q quotas) ceilings() (c [ledger.NumPriorities]ledger.Amount) {
+	above := q.limit()
 	for p := range c {
-		above = ledger.Amount{Requests: min(above.Requests, l[1+p]), Bytes: min(above.Bytes, l[levels+1+p])}
+		above = ledger.Amount{Requests: min(above.Requests, q[1+p]), Bytes: min(above.Bytes, q[quotasPerResource+1+p])}
 		c[p] = above
 	}
 	return c
 }
 
-// atLeast raises every lane to a.
-func (l lanes) atLeast(a ledger.Amount) lanes {
-	for i := range l {
-		l[i] = max(l[i], part(a, i/levels))
+// atLeast raises every quota to a.
+func (q quotas) atLeast(a ledger.Amount) quotas {
+	for i := range q {
+		q[i] = max(q[i], amountOf(a, i/quotasPerResource))
 	}
-	return l
+	return q
 }
 
-func (l lanes) within(most lanes) lanes {
-	for i := range l {
-		l[i] = min(l[i], most[i])
+func (q quotas) within(most quotas) quotas {
+	for i := range q {
+		q[i] = min(q[i], most[i])
 	}
-	return l
+	return q
 }
 
-// told is what a replica tells the others. The store adds it up.
-type told struct {
+// A report is what a replica tells the others. The store gives each the sum of the others' reports.
+type report struct {
 	demand [ledger.NumResources][ledger.NumPriorities]int64
-	// extra is what it needs beyond its part of the demand: something in hand, or a claim.
-	extra lanes
+	// reserved is what it needs on top of its fair part, for its idle slot or for a claim.
+	reserved quotas
 }
 
-// outlook is the fleet as one replica last heard of it.
-type outlook struct {
-	replicas int64
-	limit    ledger.Amount // the lowest in any replica's policy
-	others   told
-	claimant bool // the claim is this replica's
-	partial  bool // the store is relearning, and may not have heard from everyone
+// A fleetView is what the store last told this replica about the fleet.
+type fleetView struct {
+	replicas   int64
+	limit      ledger.Amount // the lowest in any replica's policy
+	others     report
+	hasClaim   bool // the store has accepted this replica's claim
+	relearning bool // the store may have lost leases, and not yet heard from everyone
 }
 
-// plan is what a replica should have.
+// A plan is the share that a replica should have, and what it will report to the others.
 type plan struct {
-	told
-	cap  lanes // the whole fleet's
-	due  lanes
-	want lanes // due, or a little more if that is going spare
-	// claim is the priority of a waiter that its share is too small for, or -1.
+	report
+	total    quotas // the whole fleet's
+	entitled quotas // this replica's part, rounded down
+	want     quotas // the same, but rounded up if it has more demand; the store grants that only if it is spare
+	// claim is the priority of a waiter that is too large for this replica's part, or noClaim. The
+	// store lets one replica at a time claim room for such a waiter, so that they do not block each other.
 	claim int
 }
 
-// divide gives each priority in turn what its threshold allows, among the replicas in
-// proportion to their demand, and splits the rest evenly. Every replica does this sum
-// for itself. The store sees to it that a stale answer cannot pass the limit.
-func (o *outlook) divide(thresholds ledger.Thresholds, demand *ledger.Demand, leaving bool) plan {
-	p := plan{cap: toLanes(o.limit, thresholds.Ceilings(o.limit)), claim: -1}
-	// A slot's worth in hand spares a quiet replica a wait, if the fleet can afford it.
-	inHand := ledger.Amount{}
-	if !leaving && 10*(o.replicas-1) <= o.limit.Requests {
-		inHand = ledger.Amount{Requests: 1, Bytes: o.limit.Bytes / o.limit.Requests}
+const noClaim = -1
+
+// An idle replica keeps one slot only if the limit has this many for each other replica.
+// Idle slots then cost a busy replica at most a tenth of the limit.
+const slotsPerIdleReplica = 10
+
+// divide works out this replica's plan. Every replica does the same for itself, from its own demand and
+// the others' reports. Reports can be stale, so the plans may add up to more than the limit, but the
+// store never grants more.
+//
+// Each quota is divided separately:
+//
+//  1. What the other replicas have reserved is set aside.
+//  2. From the highest priority down, each is allotted its demand across the fleet, until the running
+//     total reaches that priority's ceiling. The replicas share an allotment in proportion to their demand.
+//  3. What is left is split evenly. A draining replica takes none of it.
+//  4. The result is raised to a minimum: the idle slot, or room for a claimed waiter.
+//     The amount of that rise is what this replica reports as reserved.
+//
+// For example, two replicas share 60 slots, and have critical demand for 30 and 10.
+// Step 2 allots them 30 and 10, and step 3 adds 10 to each.
+func (v *fleetView) divide(thresholds ledger.Thresholds, demand *ledger.Demand, draining bool) plan {
+	p := plan{total: toQuotas(v.limit, thresholds.Ceilings(v.limit)), claim: noClaim}
+	// An idle replica keeps one slot and its part of the bytes, so that its next request need not wait.
+	idleShare := ledger.Amount{}
+	if !draining && slotsPerIdleReplica*(v.replicas-1) <= v.limit.Requests {
+		idleShare = ledger.Amount{Requests: 1, Bytes: v.limit.Bytes / v.limit.Requests}
 	}
 	for r := range ledger.NumResources {
-		limit, ceilings := p.cap[r*levels], p.cap[r*levels+1:]
+		limit, ceilings := p.total[r*quotasPerResource], p.total[r*quotasPerResource+1:]
 		for priority, d := range demand.Wanted {
-			p.demand[r][priority] = min(part(d, r), limit)
+			p.demand[r][priority] = min(amountOf(d, r), limit)
 		}
-		for level := range levels {
-			i, first := r*levels+level, ledger.Priority(max(level-1, 0))
-			if level > 0 && !o.servable(r, first, &p) {
+		for level := range quotasPerResource {
+			// Level 0 is the limit itself. It applies to every priority, so it goes with the highest.
+			i, quotaPriority := r*quotasPerResource+level, ledger.Priority(max(level-1, 0))
+			if level > 0 && !v.hasRoomFor(r, quotaPriority, &p) {
 				continue
 			}
-			room := float64(p.cap[i] - o.others.extra[i])
-			var taken, mine, asked float64
+			room := float64(p.total[i] - v.others.reserved[i])
+			var allotted, myPart, myDemand float64
 			for priority, own := range p.demand[r] {
-				if all := float64(own + o.others.demand[r][priority]); all > 0 {
-					given := max(min(all, min(float64(ceilings[priority]), room)-taken), 0)
-					taken, mine, asked = taken+given, mine+given*float64(own)/all, asked+float64(own)
+				if fleetDemand := float64(own + v.others.demand[r][priority]); fleetDemand > 0 {
+					allotment := max(min(fleetDemand, min(float64(ceilings[priority]), room)-allotted), 0)
+					allotted += allotment
+					myPart += allotment * float64(own) / fleetDemand
+					myDemand += float64(own)
 				}
 			}
-			if !leaving {
-				mine += max(room-taken, 0) / float64(o.replicas)
+			if !draining {
+				myPart += max(room-allotted, 0) / float64(v.replicas)
 			}
 
-			var least int64
-			if p.cap[i] == limit {
-				least = part(inHand, r)
+			var minimum int64
+			if p.total[i] == limit { // a ceiling below the limit gets no idle slot
+				minimum = amountOf(idleShare, r)
 			}
-			// The ceilings that bind the first waiter are its own and those above.
-			if need := min(part(demand.Need, r), p.cap[i]); first <= demand.First && float64(need) > mine && o.servable(r, demand.First, &p) {
-				if p.claim = int(demand.First); o.claimant {
-					least = max(least, need)
+			// A ceiling is capped by those above it. So the first waiter needs room
+			// in the limit, in its own priority's ceiling and in every higher one.
+			need := min(amountOf(demand.Need, r), p.total[i])
+			if quotaPriority <= demand.First && float64(need) > myPart && v.hasRoomFor(r, demand.First, &p) {
+				p.claim = int(demand.First)
+				if v.hasClaim {
+					minimum = max(minimum, need)
 				}
 			}
-			p.extra[i] = max(least-int64(mine), 0)
-			p.due[i] = max(int64(mine), least)
-			if p.want[i] = p.due[i]; asked > float64(p.due[i]) {
-				p.want[i] = max(int64(math.Ceil(mine)), least)
+			p.reserved[i] = max(minimum-int64(myPart), 0)
+			p.entitled[i] = max(int64(myPart), minimum)
+			p.want[i] = p.entitled[i]
+			if myDemand > float64(p.entitled[i]) {
+				p.want[i] = max(int64(math.Ceil(myPart)), minimum)
 			}
 		}
 	}
 	return p
 }
 
-// servable reports that more important demand leaves a priority some of its threshold.
-func (o *outlook) servable(resource int, priority ledger.Priority, p *plan) bool {
-	ceilings, above := p.cap[resource*levels+1:], int64(0)
-	for q := range priority {
-		above = min(above+p.demand[resource][q]+o.others.demand[resource][q], max(ceilings[q], above))
+// hasRoomFor reports whether the fleet's demand at higher priorities leaves any room under this priority's ceiling.
+func (v *fleetView) hasRoomFor(resource int, priority ledger.Priority, p *plan) bool {
+	ceilings, above := p.total[resource*quotasPerResource+1:], int64(0)
+	for higher := range priority {
+		above = min(above+p.demand[resource][higher]+v.others.demand[resource][higher], max(ceilings[higher], above))
 	}
 	return above < ceilings[priority]
 }

@@ -9,24 +9,24 @@ import (
 	"plimsoll/internal/ledger"
 )
 
-var level = ledger.Thresholds{100, 100, 100, 100, 100}
+var noThresholds = ledger.Thresholds{100, 100, 100, 100, 100}
 
 // plans has each replica divide, and tell the others its demand.
 func plans(limit ledger.Amount, thresholds ledger.Thresholds, demands []ledger.Demand) []plan {
 	all := make([]plan, len(demands))
 	for range 2 {
 		for i := range demands {
-			o := outlook{replicas: int64(len(demands)), limit: limit}
+			view := fleetView{replicas: int64(len(demands)), limit: limit}
 			for j, other := range all {
 				for r, wanted := range other.demand {
 					for p, amount := range wanted {
 						if j != i {
-							o.others.demand[r][p] += amount
+							view.others.demand[r][p] += amount
 						}
 					}
 				}
 			}
-			all[i] = o.divide(thresholds, &demands[i], false)
+			all[i] = view.divide(thresholds, &demands[i], false)
 		}
 	}
 	return all
@@ -36,7 +36,7 @@ func TestDivisionIsWholeAndServesCriticalWorkFirst(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 2000 {
 		limit := ledger.Amount{Requests: 1 + random.Int64N(200), Bytes: 1 + random.Int64N(1<<40)}
-		thresholds := []ledger.Thresholds{level, ledger.DefaultThresholds}[random.IntN(2)]
+		thresholds := []ledger.Thresholds{noThresholds, ledger.DefaultThresholds}[random.IntN(2)]
 		demands := make([]ledger.Demand, 1+random.IntN(6))
 		for i := range demands {
 			for range random.IntN(4) {
@@ -44,21 +44,21 @@ func TestDivisionIsWholeAndServesCriticalWorkFirst(t *testing.T) {
 			}
 		}
 		all, n := plans(limit, thresholds, demands), int64(len(demands))
-		for i := range numLanes {
+		for i := range numQuotas {
 			var sum, critical int64
 			for _, p := range all {
-				sum += p.due[i] - p.extra[i]
-				critical += p.demand[i/levels][ledger.Critical]
-				require.True(t, 0 <= p.due[i] && p.due[i] <= p.want[i] && p.want[i] <= p.due[i]+1, "lane %d of %+v", i, p)
+				sum += p.entitled[i] - p.reserved[i]
+				critical += p.demand[i/quotasPerResource][ledger.Critical]
+				require.True(t, 0 <= p.entitled[i] && p.entitled[i] <= p.want[i] && p.want[i] <= p.entitled[i]+1, "quota %d of %+v", i, p)
 			}
-			require.LessOrEqual(t, sum, all[0].cap[i], "lane %d", i)
-			if i%levels != 0 {
+			require.LessOrEqual(t, sum, all[0].total[i], "quota %d", i)
+			if i%quotasPerResource != 0 {
 				continue
 			}
-			require.GreaterOrEqual(t, sum, all[0].cap[i]-n, "only rounding is lost")
+			require.GreaterOrEqual(t, sum, all[0].total[i]-n, "only rounding is lost")
 			for _, p := range all {
-				if critical <= p.cap[i] {
-					require.GreaterOrEqual(t, p.want[i], p.demand[i/levels][ledger.Critical])
+				if critical <= p.total[i] {
+					require.GreaterOrEqual(t, p.want[i], p.demand[i/quotasPerResource][ledger.Critical])
 				}
 			}
 		}

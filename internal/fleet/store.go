@@ -37,8 +37,15 @@ type connection struct {
 	err      error
 }
 
-// redial is the least time between attempts to connect.
-const redial = 250 * time.Millisecond
+// redialInterval is the least time between attempts to connect.
+const redialInterval = 250 * time.Millisecond
+
+// The client's defaults suit heavy use. A few small calls a second need much less memory.
+const (
+	oneConnection = -1       // as PipelineMultiplex; the default is four connections
+	ringScale     = 6        // 2^6 calls may be under way at once
+	bufferBytes   = 16 << 10 // in each direction
+)
 
 func (s *Store) connection() *connection {
 	s.mu.Lock()
@@ -76,7 +83,7 @@ func (s *Store) options() (valkey.ClientOption, error) {
 		o.Password = strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
 	}
 	if o.TLSConfig != nil {
-		o.TLSConfig = &tls.Config{InsecureSkipVerify: o.TLSConfig.InsecureSkipVerify} // each node goes by its own name
+		o.TLSConfig = &tls.Config{InsecureSkipVerify: o.TLSConfig.InsecureSkipVerify} // with no ServerName, each node is checked against its own host name
 		if s.CAFile != "" {
 			text, err := os.ReadFile(s.CAFile)
 			if o.TLSConfig.RootCAs = x509.NewCertPool(); !o.TLSConfig.RootCAs.AppendCertsFromPEM(text) {
@@ -86,13 +93,12 @@ func (s *Store) options() (valkey.ClientOption, error) {
 	}
 	o.Dialer.Timeout, o.ConnWriteTimeout = callTimeout, callTimeout
 	o.Sentinel.Dialer, o.Sentinel.TLSConfig, o.Sentinel.Username, o.Sentinel.Password = o.Dialer, o.TLSConfig, o.Username, o.Password
-	// A few small calls a second need none of what the client keeps for heavy use.
-	o.DisableCache, o.DisableRetry, o.PipelineMultiplex, o.RingScaleEachConn = true, true, -1, 6
-	o.ReadBufferEachConn, o.WriteBufferEachConn = 16<<10, 16<<10
+	o.DisableCache, o.DisableRetry, o.PipelineMultiplex, o.RingScaleEachConn = true, true, oneConnection, ringScale
+	o.ReadBufferEachConn, o.WriteBufferEachConn = bufferBytes, bufferBytes
 	return o, nil
 }
 
-// drop makes way for a new connection, which will look the store up again.
+// drop closes c, unless it has been replaced already. The next call connects afresh, and so finds a store that has moved.
 func (s *Store) drop(c *connection) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -108,7 +114,7 @@ func (s *Store) drop(c *connection) {
 	}()
 }
 
-// Close hangs up.
+// Close closes the connection.
 func (s *Store) Close() {
 	s.mu.Lock()
 	c := s.current
@@ -124,50 +130,72 @@ var leaseScript = valkey.NewLuaScript(leaseSource)
 // formatVersion is in every key. Replicas of different versions do not see each other.
 const formatVersion = "v1"
 
-// ask is one call of the script.
-type ask struct {
-	Call     int64    `json:"call"`
-	Answered int64    `json:"answered"` // the last call that was
-	Limits   [2]int64 `json:"limits"`
-	Cap      lanes    `json:"cap"`
-	Held     lanes    `json:"held"`
-	Due      lanes    `json:"due"`
-	Want     lanes    `json:"want"`
-	Told     []int64  `json:"told"`
-	Claim    int      `json:"claim"`
-	Leaving  bool     `json:"leaving"`
+// A leaseRequest is the argument of lease.lua, which knows the fields by their JSON names.
+type leaseRequest struct {
+	Call         int64    `json:"call"`     // this call's number, from 1
+	LastAnswered int64    `json:"answered"` // the number of the last call that was answered
+	Limits       [2]int64 `json:"limits"`   // slots and bytes, in this replica's policy
+	Total        quotas   `json:"cap"`      // the whole fleet's quotas, as the plan assumed them
+	Held         quotas   `json:"held"`     // the most that this replica may be using
+	Entitled     quotas   `json:"due"`      // this and the next three are from the plan
+	Want         quotas   `json:"want"`
+	Report       []int64  `json:"told"`
+	Claim        int      `json:"claim"`
+	Leaving      bool     `json:"leaving"` // deletes the lease
 
-	Lease       int64 `json:"lease"`
-	Sweep       int64 `json:"sweep"`
-	Relearn     int64 `json:"relearn"`
-	Silence     int64 `json:"silence"`
-	SilenceEach int64 `json:"silenceEach"`
+	// The package's timing constants, in milliseconds.
+	Lease             int64 `json:"lease"`
+	Sweep             int64 `json:"sweep"`
+	Relearn           int64 `json:"relearn"`
+	Silence           int64 `json:"silence"`
+	SilencePerReplica int64 `json:"silenceEach"`
 }
 
-// parts gives the figures in the order that the store has them.
-func (t *told) parts() [][]int64 { return [][]int64{t.demand[0][:], t.demand[1][:], t.extra[:]} }
+// parts returns slices of the report's own figures, in the order in which the store keeps them.
+func (r *report) parts() [][]int64 { return [][]int64{r.demand[0][:], r.demand[1][:], r.reserved[:]} }
 
-func (s *Store) renew(pool, id string, a *ask) (grant lanes, o outlook, err error) {
-	a.Lease, a.Sweep, a.Relearn = leaseTime.Milliseconds(), sweepTime.Milliseconds(), relearnTime.Milliseconds()
-	a.Silence, a.SilenceEach = silence.Milliseconds(), 2*calmEach.Milliseconds()
-	text, err := json.Marshal(a)
+// The script answers with three rows: a header, the grant, and the sum of the others' reports.
+const (
+	headerRow = iota
+	grantRow
+	othersRow
+	numRows
+)
+
+// The header's fields.
+const (
+	replicasField = iota
+	requestsField
+	bytesField
+	hasClaimField
+	relearningField
+	numHeaderFields
+)
+
+func (s *Store) renew(pool, id string, request *leaseRequest) (grant quotas, view fleetView, err error) {
+	request.Lease, request.Sweep, request.Relearn = leaseTime.Milliseconds(), sweepInterval.Milliseconds(), relearnTime.Milliseconds()
+	request.Silence, request.SilencePerReplica = maxSilence.Milliseconds(), maxSilencePerReplica.Milliseconds()
+	text, err := json.Marshal(request)
 	if err != nil {
-		return grant, o, err
+		return grant, view, err
 	}
 	rows, err := s.run(fmt.Sprintf("plimsoll:%s:%s:%s", formatVersion, s.Name, pool), id, string(text))
 	if err != nil {
-		return grant, o, err
+		return grant, view, err
 	}
-	if len(rows) != 3 || len(rows[0]) != 5 || len(rows[1]) != numLanes || len(rows[2]) != len(a.Told) {
-		return grant, o, errors.New("the store's answer has the wrong shape")
+	if len(rows) != numRows || len(rows[headerRow]) != numHeaderFields || len(rows[grantRow]) != numQuotas || len(rows[othersRow]) != len(request.Report) {
+		return grant, view, errors.New("the store's answer has the wrong shape")
 	}
-	head := rows[0]
-	o = outlook{replicas: head[0], limit: ledger.Amount{Requests: head[1], Bytes: head[2]}, claimant: head[3] == 1, partial: head[4] == 1}
-	rest := rows[2]
-	for _, into := range o.others.parts() {
+	header := rows[headerRow]
+	view = fleetView{
+		replicas: header[replicasField], limit: ledger.Amount{Requests: header[requestsField], Bytes: header[bytesField]},
+		hasClaim: header[hasClaimField] == 1, relearning: header[relearningField] == 1,
+	}
+	rest := rows[othersRow]
+	for _, into := range view.others.parts() {
 		rest = rest[copy(into, rest):]
 	}
-	return lanes(rows[1]), o, nil
+	return quotas(rows[grantRow]), view, nil
 }
 
 func (s *Store) run(key string, args ...string) (rows [][]int64, err error) {
@@ -180,7 +208,8 @@ func (s *Store) run(key string, args ...string) (rows [][]int64, err error) {
 		return nil, errors.New("the store has not answered an attempt to connect")
 	}
 	var messages []valkey.ValkeyMessage
-	if err = c.err; err == nil {
+	err = c.err
+	if err == nil {
 		messages, err = leaseScript.Exec(ctx, c.client, []string{key}, args).ToArray()
 	}
 	for i := 0; i < len(messages) && err == nil; i++ {
@@ -190,10 +219,11 @@ func (s *Store) run(key string, args ...string) (rows [][]int64, err error) {
 	if err == nil {
 		return rows, nil
 	}
-	if time.Since(c.began) >= redial {
+	if time.Since(c.began) >= redialInterval {
 		s.drop(c)
 	}
-	// A store that does not know a command quotes its arguments, and may cut the password short.
+	// Keep the password out of the error. A store that does not know a command quotes its arguments,
+	// perhaps cut short, so searching for the whole password would not be enough.
 	text, _, _ := strings.Cut(err.Error(), ", with args beginning with")
 	if c.password != "" {
 		text = strings.ReplaceAll(text, c.password, "[password]")

@@ -25,10 +25,10 @@ func startStore(t *testing.T) (*Store, *rig.Valkey) {
 	return store, server
 }
 
-func every(n int64) lanes { return lanes{}.atLeast(ledger.Amount{Requests: n, Bytes: n}) }
+func every(n int64) quotas { return quotas{}.atLeast(ledger.Amount{Requests: n, Bytes: n}) }
 
-// A lessee is a replica that asks for whatever the test says.
-type lessee struct {
+// A fakeReplica asks for whatever the test says.
+type fakeReplica struct {
 	t     *testing.T
 	store *Store
 	id    string
@@ -36,26 +36,26 @@ type lessee struct {
 	calls int64
 }
 
-func (l *lessee) ask(held, due, want lanes) *ask {
+func (l *fakeReplica) request(held, entitled, want quotas) *leaseRequest {
 	l.calls++
-	return &ask{
-		Call: l.calls, Limits: [2]int64{l.limit, l.limit}, Cap: every(l.limit),
-		Held: held, Due: due, Want: want, Told: slices.Concat(new(told).parts()...), Claim: -1,
+	return &leaseRequest{
+		Call: l.calls, Limits: [2]int64{l.limit, l.limit}, Total: every(l.limit),
+		Held: held, Entitled: entitled, Want: want, Report: slices.Concat(new(report).parts()...), Claim: noClaim,
 	}
 }
 
-func (l *lessee) renew(held, due, want lanes) (grant lanes, o outlook) {
+func (l *fakeReplica) renew(held, entitled, want quotas) (grant quotas, view fleetView) {
 	require.NoError(l.t, rig.Poll(func() (err error) {
-		grant, o, err = l.store.renew("pool", l.id, l.ask(held, due, want))
+		grant, view, err = l.store.renew("pool", l.id, l.request(held, entitled, want))
 		return err
 	}))
-	return grant, o
+	return grant, view
 }
 
 // acquire waits out the store's relearning.
-func (l *lessee) acquire(n int64) {
+func (l *fakeReplica) acquire(n int64) {
 	require.NoError(l.t, rig.Poll(func() error {
-		if grant, _ := l.renew(lanes{}, every(n), every(n)); grant != every(n) {
+		if grant, _ := l.renew(quotas{}, every(n), every(n)); grant != every(n) {
 			return assert.AnError
 		}
 		return nil
@@ -66,16 +66,16 @@ func TestStoreNeverGrantsWhatMayBeInUse(t *testing.T) {
 	store, server := startStore(t)
 	const limit = 20
 	random := rand.New(rand.NewPCG(3, 4))
-	upTo := func(most lanes) (l lanes) {
+	upTo := func(most quotas) (l quotas) {
 		for i := range l {
 			l[i] = random.Int64N(most[i] + 1)
 		}
 		return l
 	}
-	var replicas [4]lessee
-	var shares, used [len(replicas)]lanes
+	var replicas [4]fakeReplica
+	var shares, used [len(replicas)]quotas
 	for i := range replicas {
-		replicas[i] = lessee{t: t, store: store, id: strconv.Itoa(i), limit: limit}
+		replicas[i] = fakeReplica{t: t, store: store, id: strconv.Itoa(i), limit: limit}
 	}
 	replicas[0].acquire(1)
 	var most int64
@@ -86,8 +86,8 @@ func TestStoreNeverGrantsWhatMayBeInUse(t *testing.T) {
 		}
 		i := random.IntN(len(replicas))
 		held, want := shares[i], upTo(every(limit))
-		for lane := range held {
-			held[lane] = max(held[lane], used[i][lane])
+		for quota := range held {
+			held[quota] = max(held[quota], used[i][quota])
 		}
 		grant, _ := replicas[i].renew(held, upTo(want), want)
 		require.Equal(t, grant, grant.within(want))
@@ -95,10 +95,10 @@ func TestStoreNeverGrantsWhatMayBeInUse(t *testing.T) {
 		if used[i] = upTo(held); random.IntN(10) > 0 {
 			shares[i] = grant
 		}
-		for lane := range numLanes {
+		for quota := range numQuotas {
 			var sum int64
 			for j := range replicas {
-				sum += max(shares[j][lane], used[j][lane])
+				sum += max(shares[j][quota], used[j][quota])
 			}
 			most = max(most, sum)
 		}
@@ -108,8 +108,8 @@ func TestStoreNeverGrantsWhatMayBeInUse(t *testing.T) {
 
 func TestStoreRefusesACallThatWasOvertaken(t *testing.T) {
 	store, _ := startStore(t)
-	l := lessee{t: t, store: store, id: "a", limit: 10}
-	late := l.ask(lanes{}, lanes{}, lanes{})
+	l := fakeReplica{t: t, store: store, id: "a", limit: 10}
+	late := l.request(quotas{}, quotas{}, quotas{})
 	l.acquire(10)
 	_, _, err := store.renew("pool", l.id, late)
 	assert.ErrorContains(t, err, "overtaken")
@@ -117,16 +117,16 @@ func TestStoreRefusesACallThatWasOvertaken(t *testing.T) {
 
 func TestStoreGrantsNothingToAPlanForAHigherLimit(t *testing.T) {
 	store, _ := startStore(t)
-	low, high := lessee{t: t, store: store, id: "low", limit: 10}, lessee{t: t, store: store, id: "high", limit: 100}
+	low, high := fakeReplica{t: t, store: store, id: "low", limit: 10}, fakeReplica{t: t, store: store, id: "high", limit: 100}
 	low.acquire(10)
-	grant, o := high.renew(lanes{}, every(25), every(25))
+	grant, view := high.renew(quotas{}, every(25), every(25))
 	assert.Zero(t, grant)
-	assert.EqualValues(t, 10, o.limit.Requests)
+	assert.EqualValues(t, 10, view.limit.Requests)
 }
 
 func TestFirstReplicaAtAnEmptyStoreDoesNotTakeItselfToBeAlone(t *testing.T) {
 	store, _ := startStore(t)
-	terms := Terms{ledger.Fixed(ledger.Amount{Requests: 30, Bytes: 30}, level), level}
+	terms := Terms{ledger.Fixed(ledger.Amount{Requests: 30, Bytes: 30}, noThresholds), noThresholds}
 	m := Join(store, "pool", ledger.NewPool(ledger.Settings{}, ledger.NewClock()), terms, false, slog.New(slog.DiscardHandler))
 	defer func() { <-m.Leave() }()
 	var first Status
@@ -142,10 +142,10 @@ func TestFirstReplicaAtAnEmptyStoreDoesNotTakeItselfToBeAlone(t *testing.T) {
 func TestOneFailedCallAtTheStartIsNoReasonToTakeAShare(t *testing.T) {
 	store, server := startStore(t)
 	server.Stop()
-	terms := Terms{ledger.Fixed(ledger.Amount{Requests: 30, Bytes: 30}, level), level}
+	terms := Terms{ledger.Fixed(ledger.Amount{Requests: 30, Bytes: 30}, noThresholds), noThresholds}
 	m := &Member{
 		store: store, pool: ledger.NewPool(ledger.Settings{}, ledger.NewClock()), log: slog.New(slog.DiscardHandler),
-		terms: terms, outlook: outlook{replicas: 3, limit: terms.Settings.Max},
+		terms: terms, view: fleetView{replicas: 3, limit: terms.Settings.Max},
 	}
 	unsettled, _ := m.renew(1)
 	require.True(t, unsettled)
