@@ -23,7 +23,8 @@ func parseAddress(flag, text string) (a address, err error) {
 	}
 	host, port, _ := net.SplitHostPort(text) // a failure leaves no port
 	a.host = host
-	if a.port, err = strconv.ParseUint(port, 10, 16); err != nil || a.port == 0 || a.named() && !dnsName.MatchString(host) {
+	a.port, err = strconv.ParseUint(port, 10, 16)
+	if err != nil || a.port == 0 || a.isDNSName() && !dnsName.MatchString(host) {
 		return a, fmt.Errorf("%s: %q is not HOST:PORT or unix:PATH", flag, text)
 	}
 	return a, nil
@@ -32,14 +33,14 @@ func parseAddress(flag, text string) (a address, err error) {
 // parseBound is for an address that Envoy listens on.
 func parseBound(flag, text string) (address, error) {
 	a, err := parseAddress(flag, text)
-	if err == nil && a.named() {
+	if err == nil && a.isDNSName() {
 		err = fmt.Errorf("%s: Envoy needs an IP address, such as 127.0.0.1 or 0.0.0.0", flag)
 	}
 	return a, err
 }
 
-// named reports a host that has to be looked up.
-func (a address) named() bool {
+// isDNSName reports a host that has to be looked up.
+func (a address) isDNSName() bool {
 	_, err := netip.ParseAddr(a.host)
 	return a.path == "" && err != nil
 }
@@ -53,9 +54,9 @@ func (a address) yaml() string {
 
 // endpoints is the part of a cluster that says where it is.
 func (a address) endpoints(cluster string) string {
-	values := blanks{"name": cluster, "address": a.yaml()}
-	if a.named() {
+	values := templateValues{"name": cluster, "address": a.yaml()}
+	if a.isDNSName() {
 		values["lookup"] = "type: STRICT_DNS\ndns_lookup_family: V4_PREFERRED"
 	}
-	return fill("endpoints", values)
+	return render("endpoints", values)
 }

@@ -6,10 +6,10 @@ import (
 )
 
 // judgeBypasses looks at the chains that lack the filter, for ways around it to the service.
-func (c *contents) judgeBypasses(sites []*site, report *Report) error {
+func (c *contents) judgeBypasses(instances []*instance, report *Report) error {
 	guarded, listeners, sniffing := map[*chain]bool{}, map[int]bool{}, map[int]bool{}
-	for _, s := range sites {
-		if ch := s.chain; ch != nil {
+	for _, inst := range instances {
+		if ch := inst.chain; ch != nil {
 			guarded[ch], listeners[ch.listener] = true, true
 			sniffing[ch.listener] = sniffing[ch.listener] || ch.byProtocol
 		}
@@ -23,26 +23,26 @@ func (c *contents) judgeBypasses(sites []*site, report *Report) error {
 			continue
 		}
 		routes := ch.routes("")
-		if err := report.count(routes); err != nil {
+		if err := report.countRoutes(routes); err != nil {
 			return err
 		}
 		const same = ", if that is the same service"
 		switch {
 		case guarded[ch.replaces]:
-			report.note(ch.place, Finding{noFilter, "an upgrade has its own list of filters, without this one",
-				"any client can ask for the upgrade, and its " + unlimited, "add the filter to that list, or remove the list"})
+			report.add(ch.place, Finding{noFilter, "an upgrade has its own list of filters, without this one",
+				"any client can ask for the upgrade, and its " + uncounted, "add the filter to that list, or remove the list"})
 		case ch.tcpProxy.exists():
-			// Where Envoy tells protocols apart, as in a sidecar, only what is not HTTP comes here.
+			// If the listener detects protocols, as a sidecar's does, HTTP never reaches its TCP proxy.
 			if !sniffing[ch.listener] && slices.ContainsFunc(clustersOf(ch.tcpProxy), protected) {
-				report.note(ch.place, Finding{uncovered, "a TCP proxy leads to the service that the filter protects", "its " + unlimited,
+				report.add(ch.place, Finding{uncovered, "a TCP proxy leads to the service that the filter protects", "its " + uncounted,
 					"serve HTTP there through a connection manager that has the filter"})
 			}
 		case ch.allTables && !slices.ContainsFunc(routes, func(r route) bool { return !r.isScrape() || slices.ContainsFunc(r.clusters(), protected) }):
 			// It leads nowhere, or only to metrics.
 		case listeners[ch.listener]:
-			report.note(ch.place, Finding{uncovered, "another chain of the listener lacks the filter", "its " + unlimited, "add the filter there" + same})
+			report.add(ch.place, Finding{uncovered, "another chain of the listener lacks the filter", "its " + uncounted, "add the filter there" + same})
 		case slices.ContainsFunc(routes, func(r route) bool { return slices.ContainsFunc(r.clusters(), protected) }):
-			report.note(ch.place, Finding{uncovered, "a listener without the filter leads to the service that it protects", "its " + unlimited,
+			report.add(ch.place, Finding{uncovered, "a listener without the filter leads to the service that it protects", "its " + uncounted,
 				"add the filter there, unless those requests are meant to go uncounted"})
 		}
 	}
@@ -81,7 +81,7 @@ func clustersOf(action tree) []string {
 	return names
 }
 
-// endpointsOf gives those that are written in the cluster.
+// endpointsOf gives the endpoints that are written in the cluster itself.
 func endpointsOf(cluster tree) (addresses []address) {
 	for _, locality := range cluster.get("load_assignment", "endpoints").items() {
 		for _, endpoint := range locality.get("lb_endpoints").items() {
@@ -89,7 +89,7 @@ func endpointsOf(cluster tree) (addresses []address) {
 			socket := at.get("socket_address")
 			addresses = append(addresses, address{
 				host: strings.ToLower(socket.get("address").text()), port: uint64(socket.get("port_value").number(0)),
-				path: first(at.get("pipe", "path"), at.get("envoy_internal_address", "server_listener_name")).text(),
+				path: firstPresent(at.get("pipe", "path"), at.get("envoy_internal_address", "server_listener_name")).text(),
 			})
 		}
 	}

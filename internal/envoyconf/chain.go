@@ -9,7 +9,7 @@ import (
 type chain struct {
 	place    string
 	listener int
-	// byProtocol is true if Envoy chooses it by the protocol that it finds a client to speak.
+	// byProtocol is true if Envoy chooses this chain by detecting the client's protocol.
 	byProtocol bool
 	// It ends in one of these.
 	manager, tcpProxy tree
@@ -17,7 +17,7 @@ type chain struct {
 	// tables has the manager's route tables, and allTables is true if no route can come from elsewhere.
 	tables    []tree
 	allTables bool
-	// replaces is set for the list that an upgrade takes in place of the manager's own.
+	// replaces is set if this is an upgrade's own list of filters. It is the chain that other requests take.
 	replaces *chain
 }
 
@@ -30,7 +30,8 @@ func (c *contents) chainsOf(listener tree, index int) (chains []*chain) {
 		}
 		for _, network := range w.get("filters").items() {
 			ch := &chain{place: place, listener: index, byProtocol: w.get("filter_chain_match", "application_protocols").exists()}
-			switch typeName, settings := first(network.get("typed_config"), c.discovered[network.name()].get("typed_config")).unpack(); {
+			typeName, settings := firstPresent(network.get("typed_config"), c.extensionConfigs[network.name()].get("typed_config")).unpack()
+			switch {
 			case strings.HasSuffix(typeName, ".TcpProxy"):
 				ch.tcpProxy = settings
 				chains = append(chains, ch)
@@ -65,18 +66,19 @@ func (c *contents) tablesOf(manager tree) (tables []tree, all bool) {
 		return c.routeTables[name.text()]
 	}
 	for _, scope := range manager.get("scoped_routes", "scoped_route_configurations_list", "scoped_route_configurations").items() {
-		tables = append(tables, first(scope.get("route_configuration"), named(scope.get("route_configuration_name"))))
+		tables = append(tables, firstPresent(scope.get("route_configuration"), named(scope.get("route_configuration_name"))))
 	}
 	if len(tables) == 0 {
-		tables = []tree{first(manager.get("route_config"), named(manager.get("rds", "route_config_name")))}
+		tables = []tree{firstPresent(manager.get("route_config"), named(manager.get("rds", "route_config_name")))}
 	}
 	return tables, !slices.ContainsFunc(tables, func(t tree) bool { return !t.exists() || t.get("vhds").exists() })
 }
 
-// routes keeps the overrides for the entry of http_filters that has this name.
+// routes gives the chain's routes, each with its overrides for the entry of http_filters that has this name.
 func (ch *chain) routes(entry string) (routes []route) {
 	for _, table := range ch.tables {
-		if routes = append(routes, routesOf(table, entry)...); len(routes) > maxRoutes {
+		routes = append(routes, routesOf(table, entry)...)
+		if len(routes) > maxRoutes {
 			break
 		}
 	}

@@ -20,39 +20,40 @@ func Check(p *policy.Policy, r io.Reader, filter string) (*Report, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := survey(root)
-	sites, err := c.sites()
+	c := findContents(root)
+	instances, err := c.instances()
 	switch {
 	case err != nil:
 		return nil, err
-	case len(sites) == 0 && len(c.unread) > 0:
-		return nil, fmt.Errorf("%s; %s", c.unread[0], checkTheDump)
+	case len(instances) == 0 && len(c.unjudged) > 0:
+		return nil, fmt.Errorf("%s; %s", c.unjudged[0], checkTheDump)
 	case !c.recognised && len(c.otherKinds) > 0:
-		return nil, fmt.Errorf("%s, only %s; if one of those configures Envoy, %s", nothingFound, some(slices.Sorted(maps.Keys(c.otherKinds))), checkTheDump)
+		return nil, fmt.Errorf("%s, only %s; if one of those configures Envoy, %s", nothingFound, firstFew(slices.Sorted(maps.Keys(c.otherKinds))), checkTheDump)
 	case !c.recognised:
 		return nil, errors.New(nothingFound)
 	}
 	report := &Report{Places: map[Finding][]string{}}
-	if report.Filter, err = choose(sites, filter); err != nil {
+	report.Filter, err = chooseFilter(instances, filter)
+	if err != nil {
 		return nil, err
 	}
-	sites = slices.DeleteFunc(sites, func(s *site) bool { return s.name != report.Filter })
-	for _, s := range sites {
-		s.release = c.release
-		report.Sites = append(report.Sites, s.place)
-		if err := s.judge(p, report); err != nil {
-			return nil, fmt.Errorf("%s: %w", s.place, err)
+	instances = slices.DeleteFunc(instances, func(inst *instance) bool { return inst.name != report.Filter })
+	for _, inst := range instances {
+		inst.release = c.release
+		report.Instances = append(report.Instances, inst.place)
+		if err := inst.judge(p, report); err != nil {
+			return nil, fmt.Errorf("%s: %w", inst.place, err)
 		}
 	}
-	judgeSharing(sites, report)
-	if err := c.judgeBypasses(sites, report); err != nil {
+	judgeSharing(instances, report)
+	if err := c.judgeBypasses(instances, report); err != nil {
 		return nil, err
 	}
-	for _, cause := range c.unread {
-		report.note("the whole configuration", Finding{unseen, cause, "what it does to the filter was not judged", checkTheDump})
+	for _, cause := range c.unjudged {
+		report.add("the whole configuration", Finding{unseen, cause, "what it does to the filter was not judged", checkTheDump})
 	}
-	if len(report.Sites) == 0 {
-		report.note("the whole configuration", absent(filter, c.dynamic))
+	if len(report.Instances) == 0 {
+		report.add("the whole configuration", noFilterFinding(filter, c.dynamic))
 	}
 	report.finish()
 	return report, nil
@@ -60,11 +61,11 @@ func Check(p *policy.Policy, r io.Reader, filter string) (*Report, error) {
 
 const (
 	nothingFound = "found no Envoy bootstrap, config_dump, EnvoyFilter or EnvoyExtensionPolicy"
-	unlimited    = "requests reach the service uncounted"
+	uncounted    = "requests reach the service uncounted"
 )
 
-func absent(filter string, dynamic bool) Finding {
-	f := Finding{noFilter, "there is no ext_proc filter or module", unlimited, "add the one that `extproc generate` prints"}
+func noFilterFinding(filter string, dynamic bool) Finding {
+	f := Finding{noFilter, "there is no ext_proc filter or module", uncounted, "add the one that `extproc generate` prints"}
 	if filter != "" {
 		f.Cause += " named " + filter
 	}
@@ -74,12 +75,13 @@ func absent(filter string, dynamic bool) Finding {
 	return f
 }
 
-// choose takes a whole name, or a part between slashes of one that Envoy Gateway or a composite filter made up.
-func choose(sites []*site, wanted string) (string, error) {
+// chooseFilter returns the name of the filter to judge. Envoy Gateway and composite filters make
+// up names with slashes in them, so wanted may be a whole name or a part between slashes.
+func chooseFilter(instances []*instance, wanted string) (string, error) {
 	names := map[string]bool{}
-	for _, s := range sites {
-		if wanted == "" || strings.Contains("/"+s.name+"/", "/"+wanted+"/") {
-			names[s.name] = true
+	for _, inst := range instances {
+		if wanted == "" || strings.Contains("/"+inst.name+"/", "/"+wanted+"/") {
+			names[inst.name] = true
 		}
 	}
 	switch sorted := slices.Sorted(maps.Keys(names)); {
@@ -92,15 +94,15 @@ func choose(sites []*site, wanted string) (string, error) {
 	}
 }
 
-// A site is one filter that may be ours, with what can be seen around it.
-type site struct {
+// An instance is one use of a filter that may be Plimsoll's, with as much of the configuration around it as the file shows.
+type instance struct {
 	httpFilter
-	place string
-	// filter gives its settings, unless it is the module.
+	place string // where it is, in words for the user
+	// filter decodes an ext_proc filter's settings. It is not called for the module.
 	filter func(*decoder) (*filterv3.ExternalProcessor, error)
 	// istio is true if Istio will read the settings, rather than Envoy.
 	istio bool
-	// chain is nil for a resource, of which a control plane makes the chains.
+	// chain is nil for an Istio or Envoy Gateway resource, since the control plane builds the chains.
 	chain *chain
 	// manager is the connection manager, or as much of it as can be seen.
 	manager tree
@@ -109,42 +111,42 @@ type site struct {
 	// everyHost is what an EnvoyFilter merges into each virtual host.
 	everyHost tree
 	release   release
-	// surroundings judges what is outside the filter, its cluster and its routes.
-	surroundings func(*policy.Policy) findings
-	clusters     map[string]tree
+	// judgePlacement judges how the filter is attached, which differs between a listener, an EnvoyFilter and an EnvoyExtensionPolicy.
+	judgePlacement func(*policy.Policy) findings
+	clusters       map[string]tree
 	// allClusters is true if no cluster can come from elsewhere.
 	allClusters bool
 	routes      func() []route
 }
 
-func decoded(settings tree) func(*decoder) (*filterv3.ExternalProcessor, error) {
+func filterDecoder(settings tree) func(*decoder) (*filterv3.ExternalProcessor, error) {
 	return func(d *decoder) (*filterv3.ExternalProcessor, error) {
 		f := &filterv3.ExternalProcessor{}
 		return f, d.decode(settings, f)
 	}
 }
 
-func (s *site) judge(p *policy.Policy, report *Report) (err error) {
+func (inst *instance) judge(p *policy.Policy, report *Report) (err error) {
 	var f *filterv3.ExternalProcessor // nil for the module
-	if s.typeName == moduleType {
-		p = s.modulePolicy(p)
+	if inst.typeName == moduleType {
+		p = inst.modulePolicy(p)
 	} else {
-		d := &decoder{lenient: !s.istio}
-		if f, err = s.filter(d); err != nil {
+		d := &decoder{lenient: !inst.istio}
+		if f, err = inst.filter(d); err != nil {
 			return err
 		}
-		report.note(s.place, s.judgeUnknown(d.unknown)...)
+		report.add(inst.place, inst.judgeUnknown(d.unknown)...)
 	}
-	report.note(s.place, s.gaps...)
-	report.note(s.place, s.surroundings(p)...)
-	report.note(s.place, s.judgeNeighbours(p, f)...)
-	report.note(s.place, s.judgeWindows(p)...)
-	return s.judgeRoutes(p, f, report)
+	report.add(inst.place, inst.bypasses...)
+	report.add(inst.place, inst.judgePlacement(p)...)
+	report.add(inst.place, inst.judgeNeighbours(p, f)...)
+	report.add(inst.place, inst.judgeWindows(p)...)
+	return inst.judgeRoutes(p, f, report)
 }
 
-func (s *site) judgeUnknown(paths []string) (found findings) {
+func (inst *instance) judgeUnknown(paths []string) (found findings) {
 	for _, path := range paths {
-		if s.istio {
+		if inst.istio {
 			found.add(misspelt, fmt.Sprintf("the filter has no %q", path), "Istio drops it in silence, and the default applies", "correct the spelling")
 		} else {
 			found.add(unseen, fmt.Sprintf("the filter's %q is not known here", path), "it was not judged",
@@ -154,17 +156,17 @@ func (s *site) judgeUnknown(paths []string) (found findings) {
 	return found
 }
 
-// judgeSettings judges the filter as it is for some route.
-func (s *site) judgeSettings(p *policy.Policy, f *filterv3.ExternalProcessor) findings {
+// judgeSettings judges the filter's settings, which may include a route's overrides. For the module, f is nil.
+func (inst *instance) judgeSettings(p *policy.Policy, f *filterv3.ExternalProcessor) findings {
 	if f == nil {
-		return s.judgeModule(p)
+		return inst.judgeModule(p)
 	}
-	j := &judge{p: p, f: f, gateway: strings.HasPrefix(s.name, gatewayPrefix)}
+	j := &judge{p: p, f: f, gateway: strings.HasPrefix(inst.name, gatewayPrefix)}
 	j.verdicts()
 	j.modes()
 	j.replies()
-	j.timer()
+	j.messageTimeout()
 	j.headers()
-	j.context()
-	return append(j.findings, s.judgeCluster(p, f)...)
+	j.attributesAndMetadata()
+	return append(j.findings, inst.judgeCluster(p, f)...)
 }

@@ -23,7 +23,7 @@ func found(t *testing.T, p *policy.Policy, text, filter string) (ids []string) {
 	require.NoError(t, err)
 	for _, f := range report.Findings {
 		ids = append(ids, f.ID)
-		assert.NotContains(t, []string{f.Cause, f.Harm, f.Fix, some(report.Places[f])}, "")
+		assert.NotContains(t, []string{f.Cause, f.Harm, f.Fix, firstFew(report.Places[f])}, "")
 	}
 	return ids
 }
@@ -37,7 +37,7 @@ func edited(t *testing.T, text, pattern, replacement string) string {
 func TestEachMistakeIsFound(t *testing.T) {
 	const route = `(route: \{cluster: service, .*)`
 	const perRoute = "$1\n                          typed_per_filter_config: "
-	for _, c := range []struct{ form, pattern, replacement, want string }{
+	for _, c := range []struct{ platform, pattern, replacement, want string }{
 		{"istio", "allow_mode_override", "allow_mode_overide", "misspelt overrides-off"},
 		{"istio", "response_trailer_mode: SEND", "response_trailer_mode: send", "misspelt"},
 		{"istio", "request_header_mode", "request_headers_mode", "misspelt"},
@@ -78,10 +78,10 @@ func TestEachMistakeIsFound(t *testing.T) {
 		{"envoy", route, perRoute + `{other: {disabled: true}}`, "unseen"},
 		{"envoy", route, perRoute + `{plimsoll: {overrides: {metadata_options: {forwarding_namespaces: {}}}}}`, "missing-claims unseen"},
 	} {
-		text := edited(t, must(writers[c.form](demanding, Options{})), c.pattern, c.replacement)
+		text := edited(t, must(writers[c.platform](demanding, Options{})), c.pattern, c.replacement)
 		// Every Gateway that watches bodies has that warning.
-		ids := slices.DeleteFunc(found(t, demanding, text, ""), func(id string) bool { return c.form == "gateway" && id == mayAlterBody.ID })
-		assert.Equal(t, c.want, strings.Join(ids, " "), "%s with %q", c.form, c.replacement)
+		ids := slices.DeleteFunc(found(t, demanding, text, ""), func(id string) bool { return c.platform == "gateway" && id == mayAlterBody.ID })
+		assert.Equal(t, c.want, strings.Join(ids, " "), "%s with %q", c.platform, c.replacement)
 	}
 }
 
@@ -108,7 +108,7 @@ func respell(t tree) any {
 }
 
 func TestFilesAsPeopleSaveThemReadTheSame(t *testing.T) {
-	for form, write := range writers {
+	for platform, write := range writers {
 		clean, _, _ := strings.Cut(must(write(policy.Default(), Options{})), "---\n") // its first document
 		asJSON := string(must(json.Marshal(typed(t, clean).v)))
 		want := must(Check(demanding, strings.NewReader(clean), ""))
@@ -124,8 +124,8 @@ func TestFilesAsPeopleSaveThemReadTheSame(t *testing.T) {
 			"merge key":      edited(t, clean, `(allow_?[mM]ode_?[oO]verride): true`, "<<: [&on {$1: Yes}, *on]"),
 		} {
 			got, err := Check(demanding, strings.NewReader(text), "")
-			require.NoError(t, err, "%s as %s", form, name)
-			assert.Equal(t, want.String(), got.String(), "%s as %s", form, name)
+			require.NoError(t, err, "%s as %s", platform, name)
+			assert.Equal(t, want.String(), got.String(), "%s as %s", platform, name)
 		}
 	}
 }
@@ -216,7 +216,7 @@ func FuzzCheck(f *testing.F) {
 		if err == nil {
 			again := must(Check(demanding, strings.NewReader(text), ""))
 			assert.Equal(t, report.String(), again.String())
-			assert.True(t, len(report.Sites) > 0 || len(report.Failures()) > 0, "passed with no filter")
+			assert.True(t, len(report.Instances) > 0 || len(report.Failures()) > 0, "passed with no filter")
 		}
 	})
 }

@@ -14,13 +14,13 @@ import (
 
 // decoder reads a tree into one of Envoy's types.
 type decoder struct {
-	// lenient takes the spellings that Envoy does, and Istio does not.
+	// lenient accepts what Envoy does and Istio does not: enums in lower case, and durations as {seconds, nanos}.
 	lenient bool
 	// unknown has the path of each field or enum value that was left out.
 	unknown []string
 }
 
-// protojson's positions are in text that the user never saw.
+// position is removed from protojson's errors, because it refers to JSON that we made and the user never saw.
 var position = regexp.MustCompile(`^proto:.*\(line \d+:\d+\): `)
 
 func (d *decoder) decode(t tree, m proto.Message) error {
@@ -98,9 +98,9 @@ func (d *decoder) value(t tree, field protoreflect.FieldDescriptor, path string)
 	}
 }
 
-// boolean leaves what is neither for protojson to refuse.
+// boolean converts YAML's words for true and false. Anything else is left as it is, for protojson to refuse.
 func boolean(t tree) any {
-	if keyword.MatchString(t.text()) {
+	if yamlKeyword.MatchString(t.text()) {
 		return t.isTrue()
 	}
 	return t.v

@@ -30,7 +30,8 @@ func Filter(p *policy.Policy, o Options) *filterv3.ExternalProcessor {
 	}
 	calls := f.GetGrpcService().GetEnvoyGrpc()
 	calls.SkipEnvoyHeaders = true // which only cost time
-	if calls.Authority = policy.NotWatchingAuthority; p.WatchBodies {
+	calls.Authority = policy.NotWatchingAuthority
+	if p.WatchBodies {
 		calls.Authority = policy.WatchingAuthority
 	}
 	if len(p.Reads.Claims) > 0 {

@@ -58,7 +58,6 @@ type Finding struct {
 	Cause, Harm, Fix string
 }
 
-// findings gathers them.
 type findings []Finding
 
 func (f *findings) add(p Problem, cause, harm, fix string) {
@@ -67,17 +66,18 @@ func (f *findings) add(p Problem, cause, harm, fix string) {
 
 // A Report is what Check found.
 type Report struct {
-	// Filter is the name of the filter that was judged, and Sites is where it is.
-	Filter string
-	Sites  []string
+	// Filter is the name of the filter that was judged, and Instances says where each use of it is.
+	Filter    string
+	Instances []string
 	// Findings has the failures first.
 	Findings []Finding
-	Places   map[Finding][]string
+	// Places says where each finding applies.
+	Places map[Finding][]string
 
 	routes int // judged so far
 }
 
-func (r *Report) note(place string, found ...Finding) {
+func (r *Report) add(place string, found ...Finding) {
 	for _, f := range found {
 		if r.Places[f] == nil {
 			r.Findings = append(r.Findings, f)
@@ -86,18 +86,19 @@ func (r *Report) note(place string, found ...Finding) {
 	}
 }
 
-// count bounds the work, since many chains can share one table of routes.
-func (r *Report) count(routes []route) error {
-	if r.routes += len(routes); r.routes > maxRoutes {
+// countRoutes bounds the work. Many chains can share one route table, so a small file can have very many routes to judge.
+func (r *Report) countRoutes(routes []route) error {
+	r.routes += len(routes)
+	if r.routes > maxRoutes {
 		return fmt.Errorf("more than %d routes", maxRoutes)
 	}
 	return nil
 }
 
-// finish also merges repeats, since a dump has each static listener twice.
+// finish puts the failures first. It also merges repeated places, since a dump has each static listener twice.
 func (r *Report) finish() {
 	distinct := func(places []string) []string { return slices.Compact(slices.Sorted(slices.Values(places))) }
-	r.Sites = distinct(r.Sites)
+	r.Instances = distinct(r.Instances)
 	for f, places := range r.Places {
 		r.Places[f] = distinct(places)
 	}
@@ -122,15 +123,15 @@ func (r *Report) String() string {
 		if f.Fails {
 			level = "error"
 		}
-		fmt.Fprintf(&text, "%s %s: %s\n  at:  %s\n  so:  %s\n  fix: %s\n\n", level, f.ID, f.Cause, some(r.Places[f]), f.Harm, f.Fix)
+		fmt.Fprintf(&text, "%s %s: %s\n  at:  %s\n  so:  %s\n  fix: %s\n\n", level, f.ID, f.Cause, firstFew(r.Places[f]), f.Harm, f.Fix)
 	}
 	if len(r.Failures()) == 0 {
-		fmt.Fprintf(&text, "ok: filter %s, at %s\n", r.Filter, some(r.Sites))
+		fmt.Fprintf(&text, "ok: filter %s, at %s\n", r.Filter, firstFew(r.Instances))
 	}
 	return text.String()
 }
 
-func some(names []string) string {
+func firstFew(names []string) string {
 	const shown = 3
 	if len(names) > shown {
 		return fmt.Sprintf("%s; and %d more", strings.Join(names[:shown], "; "), len(names)-shown)

@@ -15,52 +15,58 @@ import (
 // gatewayPrefix begins the name that Envoy Gateway gives such a filter.
 const gatewayPrefix = "envoy.filters.http.ext_proc/"
 
-// gatewaySites translates an EnvoyExtensionPolicy as Envoy Gateway would.
-func (c *contents) gatewaySites(resource tree) (sites []*site) {
+// Envoy Gateway's defaults for a client's HTTP/2 connection. Its stream window is gatewayStreamWindow.
+const (
+	gatewayConnectionWindow = 1 << 20
+	gatewayMaxStreams       = 100
+)
+
+// gatewayInstances translates an EnvoyExtensionPolicy as Envoy Gateway would.
+func (c *contents) gatewayInstances(resource tree) (instances []*instance) {
 	name, spec := resource.get("metadata").name(), resource.get("spec")
 	namespace := cmp.Or(resource.get("metadata", "namespace").text(), "default")
 	for i, entry := range spec.get("ext_proc").items() {
 		cluster := fmt.Sprintf("envoyextensionpolicy/%s/%s/extproc/%d", namespace, name, i)
-		sites = append(sites, &site{
+		instances = append(instances, &instance{
 			httpFilter: httpFilter{name: gatewayPrefix + cluster}, place: fmt.Sprintf("EnvoyExtensionPolicy %s, extProc #%d", name, i+1),
 			filter:   func(*decoder) (*filterv3.ExternalProcessor, error) { return gatewayFilter(entry, cluster) },
 			clusters: map[string]tree{cluster: gatewayCluster(entry.get("backend_settings"), cluster)},
 			manager:  c.gatewayManager(), routes: c.gatewayRoutes,
-			surroundings: func(p *policy.Policy) (found findings) {
+			judgePlacement: func(p *policy.Policy) (found findings) {
 				if p.WatchBodies && slices.ContainsFunc(c.backendPolicies, func(b tree) bool { return b.get("spec", "rate_limit", "global").exists() }) {
-					found = append(found, callerAfter("the global rate limit"))
+					found = append(found, pausingFilterAfter("the global rate limit"))
 				}
 				if p.WatchBodies && i+1 < len(spec.get("ext_proc").items()) {
-					found = append(found, callerAfter("another ext_proc filter"))
+					found = append(found, pausingFilterAfter("another ext_proc filter"))
 				}
 				return append(found, judgeAttachment(resource)...)
 			},
 		})
 	}
 	for i, entry := range spec.get("dynamic_module").items() {
-		s := &site{
+		inst := &instance{
 			httpFilter: c.gatewayModule(entry, fmt.Sprintf("envoyextensionpolicy/%s/%s/dynamic-module/%d", namespace, name, i)),
 			place:      fmt.Sprintf("EnvoyExtensionPolicy %s, dynamicModule #%d", name, i+1), manager: c.gatewayManager(), routes: c.gatewayRoutes,
-			surroundings: func(p *policy.Policy) findings {
+			judgePlacement: func(p *policy.Policy) findings {
 				return append(c.judgeGatewayModule(entry, p), judgeAttachment(resource)...)
 			},
 		}
-		if s.mayBeOurs() {
-			sites = append(sites, s)
+		if inst.mayBeOurs() {
+			instances = append(instances, inst)
 		}
 	}
-	return sites
+	return instances
 }
 
 func judgeAttachment(resource tree) (found findings) {
-	if spec := resource.get("spec"); !first(spec.get("target_refs"), spec.get("target_ref"), spec.get("target_selectors")).exists() {
-		found.add(noFilter, "the resource is attached to nothing", unlimited, "name a Gateway or a route in targetRefs")
+	if spec := resource.get("spec"); !firstPresent(spec.get("target_refs"), spec.get("target_ref"), spec.get("target_selectors")).exists() {
+		found.add(noFilter, "the resource is attached to nothing", uncounted, "name a Gateway or a route in targetRefs")
 	}
 	return append(found, judgeStatus(resource.get("status"))...)
 }
 
-// gatewayManager has the smallest connection window of any ClientTrafficPolicy, since one for a
-// listener replaces the whole of the Gateway's.
+// gatewayManager is the connection manager that Envoy Gateway would make. Of several ClientTrafficPolicies, it takes
+// the one with the smallest connection window, since a listener's policy replaces the whole of the Gateway's.
 func (c *contents) gatewayManager() tree {
 	if len(c.clientPolicies) == 0 {
 		return gatewayWindows(tree{})
@@ -82,12 +88,12 @@ func gatewayWindows(http2 tree) tree {
 	}
 	return tree{map[string]any{"http2_protocol_options": map[string]any{
 		"initial_stream_window_size":     size("initial_stream_window_size", gatewayStreamWindow),
-		"initial_connection_window_size": size("initial_connection_window_size", 1<<20),
-		"max_concurrent_streams":         http2.get("max_concurrent_streams").number(100),
+		"initial_connection_window_size": size("initial_connection_window_size", gatewayConnectionWindow),
+		"max_concurrent_streams":         http2.get("max_concurrent_streams").number(gatewayMaxStreams),
 	}}}
 }
 
-// gatewayRoutes has one for each BackendTrafficPolicy that asks for retries, and one for the rest.
+// gatewayRoutes makes up a route for each BackendTrafficPolicy that asks for retries, and one for the rest.
 func (c *contents) gatewayRoutes() []route {
 	routes := []route{{place: "the Gateway's routes"}}
 	for _, resource := range c.backendPolicies {
@@ -107,10 +113,10 @@ func judgeStatus(status tree) (found findings) {
 			why := fmt.Sprintf("at %s (%s: %s)", ancestor.get("ancestor_ref").name(), condition.get("reason").text(), condition.get("message").text())
 			switch kind, holds := condition.get("type").text(), condition.get("status").isTrue(); {
 			case kind == "Accepted" && !holds:
-				found.add(notAccepted, "Envoy Gateway has not accepted the resource "+why, "there is no filter, so "+unlimited+", or else fail with 500",
+				found.add(notAccepted, "Envoy Gateway has not accepted the resource "+why, "there is no filter, so "+uncounted+", or else fail with 500",
 					"correct what the status says; a target takes only one EnvoyExtensionPolicy")
 			case kind == "Overridden" && holds:
-				found.add(uncovered, "another EnvoyExtensionPolicy overrides the resource "+why, "on those routes, "+unlimited,
+				found.add(uncovered, "another EnvoyExtensionPolicy overrides the resource "+why, "on those routes, "+uncounted,
 					"add the same extProc entry to that one")
 			}
 		}
@@ -146,7 +152,7 @@ func gatewayFilter(entry tree, cluster string) (*filterv3.ExternalProcessor, err
 			ReceivingNamespaces:  namespaces(entry.get("metadata", "writable_namespaces").texts()...),
 		},
 	}
-	if first(entry.get("backend_refs"), entry.get("backend_ref")).exists() {
+	if firstPresent(entry.get("backend_refs"), entry.get("backend_ref")).exists() {
 		f.GrpcService = callTo(cluster)
 	}
 	if written := entry.get("message_timeout"); written.exists() {

@@ -51,56 +51,56 @@ func (o Options) isModule() bool { return o.Module.Library != "" }
 
 var resourceName = regexp.MustCompile(`^([a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?)?$`)
 
-// common checks and fills the blanks that all forms share.
-func (o Options) common() (blanks, error) {
+// common checks the options that all platforms share, and returns their template values.
+func (o Options) common() (templateValues, error) {
 	var errs []error
 	for _, flag := range [][2]string{{"--name", o.Name}, {"--namespace", o.Namespace}, {"--gateway", o.Gateway}} {
 		if !resourceName.MatchString(flag[1]) {
 			errs = append(errs, fmt.Errorf("%s: %q is not a name of lower-case letters, digits, dots and dashes", flag[0], flag[1]))
 		}
 	}
-	if o.StreamWindow != 0 && (o.StreamWindow < gatewayStreamWindow || o.StreamWindow > 1<<30) {
+	if o.StreamWindow != 0 && (o.StreamWindow < minStreamWindow || o.StreamWindow > maxStreamWindow) {
 		errs = append(errs, errors.New("--stream-window: write a size from 64KiB to 1GiB"))
 	}
 	if o.isModule() && (o.Address != "" || o.FailClosed || o.TLS != TLS{}) {
 		errs = append(errs, errors.New("--address, --fail-closed and TLS are for the server, and with --module there is none"))
 	}
-	values := blanks{"name": quote(o.name())}
+	values := templateValues{"name": quote(o.name())}
 	if o.Namespace != "" {
 		values["namespace"] = "namespace: " + quote(o.Namespace)
 	}
 	return values, errors.Join(errs...)
 }
 
-// serverFilter gives the filter that calls the server, and its cluster. Secure gives the cluster's TLS.
+// serverFilter gives the filter that calls the server, and its cluster. It calls secure for the cluster's TLS.
 func (o Options) serverFilter(p *policy.Policy, secure func(address) (string, error)) (filter, cluster string, err error) {
 	server, err := parseAddress("--address", cmp.Or(o.Address, "127.0.0.1:9002"))
 	if err != nil {
 		return "", "", err
 	}
-	values := blanks{
+	values := templateValues{
 		"name": quote(o.name()), "filter": typedConfig(Filter(p, o), filterComments),
-		"breakers": fill("breakers", nil), "endpoints": server.endpoints(quote(o.name())),
+		"breakers": render("breakers", nil), "endpoints": server.endpoints(quote(o.name())),
 	}
 	values["tls"], err = secure(server)
-	return fill("server", values), fill("server-cluster", values), err
+	return render("server", values), render("server-cluster", values), err
 }
 
-// stopCopies fills the blanks that keep Envoy from copying a body that the server watches.
-func (values blanks) stopCopies() {
-	values["no_copy"], values["no_copy_reply"] = fill("no-copy", nil), fill("no-copy-reply", nil)
+// disableBodyCopies adds the settings that keep Envoy from copying a body that the server watches.
+func (values templateValues) disableBodyCopies() {
+	values["no_copy"], values["no_copy_reply"] = render("no-copy", nil), render("no-copy-reply", nil)
 }
 
 // Envoy writes a whole bootstrap, for Envoy in front of one service.
 func Envoy(p *policy.Policy, o Options) (string, error) {
 	values, err := o.common()
 	if o.isModule() {
-		p, err = asModuleSees(p), errors.Join(err, o.fillModule(p, values))
+		p, err = withBodiesWatched(p), errors.Join(err, o.fillModule(p, values))
 	} else {
 		filter, cluster, badServer := o.serverFilter(p, o.TLS.fromFiles)
 		values["plimsoll"], values["server_cluster"], err = items(filter), items(cluster), errors.Join(err, badServer)
 		if p.WatchBodies {
-			values.stopCopies()
+			values.disableBodyCopies()
 		}
 	}
 	listen, badListen := parseBound("--listen", cmp.Or(o.Listen, defaultListen))
@@ -118,16 +118,16 @@ func Envoy(p *policy.Policy, o Options) (string, error) {
 	values["listen"], values["admin"], values["route_timeout"] = listen.yaml(), admin.yaml(), seconds(o.RouteTimeout)
 	values.setWindows(p, cmp.Or(o.StreamWindow, envoyStreamWindow))
 	values["service"], values["service_grpc"] = service.endpoints("service"), service.endpoints("service_grpc")
-	values["breakers"] = fill("breakers", nil)
-	values["idle"] = seconds(max(5*time.Minute, MessageTimeout(p), o.RouteTimeout))
+	values["breakers"] = render("breakers", nil)
+	values["idle"] = seconds(max(defaultStreamIdleTimeout, MessageTimeout(p), o.RouteTimeout))
 	if len(p.Reads.Claims) > 0 {
 		values["claims"] = "# The policy reads claims: add " + policy.ClaimsNamespace + " here, with payload_in_metadata."
 	}
-	return fill("envoy", values), nil
+	return render("envoy", values), nil
 }
 
 // fillModule puts the module where the server's filter would stand.
-func (o Options) fillModule(p *policy.Policy, values blanks) error {
+func (o Options) fillModule(p *policy.Policy, values templateValues) error {
 	admin := cmp.Or(o.Admin, "127.0.0.1:9090")
 	settings, err := moduleSettings(admin, "policy_file", o.Module.PolicyFile)
 	for _, taken := range []string{cmp.Or(o.Listen, defaultListen), cmp.Or(o.EnvoyAdmin, defaultEnvoyAdmin)} {

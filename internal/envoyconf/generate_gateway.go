@@ -28,7 +28,7 @@ func Gateway(p *policy.Policy, o Options) (string, error) {
 	case err != nil:
 	case o.isModule():
 		err = o.attachModule(p, values)
-		p = asModuleSees(p)
+		p = withBodiesWatched(p)
 	default:
 		err = o.attachServer(p, values)
 	}
@@ -38,24 +38,24 @@ func Gateway(p *policy.Policy, o Options) (string, error) {
 	values["gateway"] = quote(cmp.Or(o.Gateway, "eg"))
 	if !p.Shadow {
 		values.setWindows(p, gatewayStreamWindow)
-		values["windows"] = fill("gateway-windows", values)
+		values["windows"] = render("gateway-windows", values)
 	}
-	return fill("gateway", values), nil
+	return render("gateway", values), nil
 }
 
-func (o Options) attachModule(p *policy.Policy, values blanks) (err error) {
+func (o Options) attachModule(p *policy.Policy, values templateValues) (err error) {
 	if len(p.Reads.Claims) > 0 {
 		return errClaimsAtGateway
 	}
 	values["library"] = quote(o.Module.Library)
-	values["module_settings"], err = o.deliveredSettings(p, ":"+podAdminPort)
-	values["plimsoll"] = fill("gateway-module", values)
+	values["module_settings"], err = o.inlineSettings(p, ":"+podAdminPort)
+	values["plimsoll"] = render("gateway-module", values)
 	return err
 }
 
-func (o Options) attachServer(p *policy.Policy, values blanks) error {
+func (o Options) attachServer(p *policy.Policy, values templateValues) error {
 	server, err := parseAddress("--address", cmp.Or(o.Address, o.name()+":9002"))
-	if err != nil || !server.named() || !resourceName.MatchString(server.host) {
+	if err != nil || !server.isDNSName() || !resourceName.MatchString(server.host) {
 		return fmt.Errorf("--address: %q is not a Service, as in plimsoll:9002 or plimsoll.NAMESPACE:9002", o.Address)
 	}
 	labels := strings.Split(server.host, ".")
@@ -65,7 +65,7 @@ func (o Options) attachServer(p *policy.Policy, values blanks) error {
 			return errors.New("--namespace: give the Gateway's, since --address names one for the Service")
 		}
 		values["from"], values["service_namespace"] = quote(o.Namespace), "namespace: "+quote(labels[1])
-		values["grant"] = fill("gateway-grant", values)
+		values["grant"] = render("gateway-grant", values)
 	}
 	if values["tls"], err = o.TLS.backendPolicy(server, values); err != nil {
 		return err
@@ -76,7 +76,7 @@ func (o Options) attachServer(p *policy.Policy, values blanks) error {
 	values["request"] = listed("attributes", f.GetRequestAttributes())
 	values["readable"] = listed("accessibleNamespaces", f.GetMetadataOptions().GetForwardingNamespaces().GetUntyped())
 	values["writable"] = listed("writableNamespaces", f.GetMetadataOptions().GetReceivingNamespaces().GetUntyped())
-	values["plimsoll"] = fill("gateway-server", values)
+	values["plimsoll"] = render("gateway-server", values)
 	if !p.ChoseWatching {
 		return ErrWatchingNotChosen
 	}

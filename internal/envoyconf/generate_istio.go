@@ -11,7 +11,7 @@ import (
 	"plimsoll/internal/policy"
 )
 
-// Making a sidecar use its peer's address would also change what an AuthorizationPolicy's remoteIpBlocks match.
+// We could make a sidecar use its peer's address, but that would also change what an AuthorizationPolicy's remoteIpBlocks match.
 var errAddressAtSidecar = errors.New("the policy reads callers' addresses, which a sidecar takes from X-Forwarded-For, so a caller could claim any; " + useIdentities)
 
 // Istio writes an EnvoyFilter.
@@ -34,7 +34,7 @@ func Istio(p *policy.Policy, o Options) (string, error) {
 	}
 	if o.isModule() {
 		err = o.patchInModule(p, values)
-		p = asModuleSees(p)
+		p = withBodiesWatched(p)
 	} else {
 		err = o.patchInServer(p, values)
 	}
@@ -44,10 +44,10 @@ func Istio(p *policy.Policy, o Options) (string, error) {
 		values.addPatch("istio-windows", "")
 	}
 	if p.WatchBodies && !o.isModule() {
-		values.stopCopies()
+		values.disableBodyCopies()
 		values.addPatch("istio-routes", "")
 	}
-	return fill("istio", values), err
+	return render("istio", values), err
 }
 
 func istioSelector(labels map[string]string) string {
@@ -61,12 +61,12 @@ func istioSelector(labels map[string]string) string {
 	return selector
 }
 
-func (values blanks) addPatch(form, value string) {
+func (values templateValues) addPatch(template, value string) {
 	values["value"] = value
-	values["patches"] += fill(form, values)
+	values["patches"] += render(template, values)
 }
 
-func (o Options) patchInServer(p *policy.Policy, values blanks) error {
+func (o Options) patchInServer(p *policy.Policy, values templateValues) error {
 	filter, cluster, err := o.serverFilter(p, o.TLS.fromIstio)
 	values.addPatch("istio-cluster", cluster)
 	values.addPatch("istio-filter", filter)
@@ -79,7 +79,7 @@ func (o Options) patchInServer(p *policy.Policy, values blanks) error {
 	return errors.Join(err, o.patchInScrapes(o.Admin, values))
 }
 
-func (o Options) patchInModule(p *policy.Policy, values blanks) error {
+func (o Options) patchInModule(p *policy.Policy, values templateValues) error {
 	if len(o.Selector) == 0 {
 		return errors.New("--selector: name the pods that have the library, since a proxy without it rejects its listeners")
 	}
@@ -87,7 +87,7 @@ func (o Options) patchInModule(p *policy.Policy, values blanks) error {
 	if !o.AtGateway {
 		admin = "127.0.0.1" + admin
 	}
-	settings, err := o.deliveredSettings(p, admin)
+	settings, err := o.inlineSettings(p, admin)
 	for _, filter := range o.moduleFilters(p, settings) {
 		values.addPatch("istio-filter", filter)
 	}
@@ -97,10 +97,10 @@ func (o Options) patchInModule(p *policy.Policy, values blanks) error {
 	return o.patchInScrapes(cmp.Or(o.Admin, admin), values)
 }
 
-// patchInScrapes gives the admin port a filter chain of its own. An annotation that excluded the
-// port, or merged its metrics, would replace any that the workload has for ports of its own.
-func (o Options) patchInScrapes(admin string, values blanks) error {
-	if host, port, err := net.SplitHostPort(admin); err == nil && isEverywhere(host) {
+// patchInScrapes lets Prometheus reach /metrics, by giving the admin port a filter chain of its own. Istio's
+// annotations could exclude the port or merge its metrics, but they would replace any that the workload already has.
+func (o Options) patchInScrapes(admin string, values templateValues) error {
+	if host, port, err := net.SplitHostPort(admin); err == nil && isWildcardHost(host) {
 		admin = net.JoinHostPort("127.0.0.1", port)
 	}
 	at, err := parseAddress("--admin", admin)
@@ -109,7 +109,7 @@ func (o Options) patchInScrapes(admin string, values blanks) error {
 	}
 	values["metrics"], values["admin_port"] = quote(o.name()+"-metrics"), strconv.FormatUint(at.port, 10)
 	values["endpoints"] = at.endpoints(values["metrics"])
-	values.addPatch("istio-cluster", fill("metrics-cluster", values))
+	values.addPatch("istio-cluster", render("metrics-cluster", values))
 	values.addPatch("istio-metrics", "")
 	return err
 }

@@ -22,10 +22,10 @@ type Module struct {
 	PolicyFile string
 }
 
-// podAdminPort is the module's in a pod. It is a rare one, since a sidecar shares its ports with the service.
+// podAdminPort is the module's admin port in a pod. It is an unusual number, since a sidecar shares its ports with the service.
 const podAdminPort = "19090"
 
-// moduleSettings gives the filter's configuration, in which key has the policy unless that is empty.
+// moduleSettings writes the module's filter_config. The key is policy or policy_file, and is left out if value is empty.
 func moduleSettings(admin, key, value string) (string, error) {
 	if err := moduleconf.CheckAdmin(admin); err != nil {
 		return "", fmt.Errorf("--admin: %w", err)
@@ -41,8 +41,8 @@ func moduleSettings(admin, key, value string) (string, error) {
 	return settings, nil
 }
 
-// deliveredSettings is for a control plane, whose resource carries the policy's text.
-func (o Options) deliveredSettings(p *policy.Policy, defaultAdmin string) (string, error) {
+// inlineSettings is moduleSettings for Istio and Envoy Gateway, whose resource carries the policy's text.
+func (o Options) inlineSettings(p *policy.Policy, defaultAdmin string) (string, error) {
 	text, _, _ := transform.String(unicode.BOMOverride(transform.Nop), p.Text) // it has been parsed, so it decodes
 	settings, err := moduleSettings(cmp.Or(o.Admin, defaultAdmin), "policy", strings.ReplaceAll(text, "\r\n", "\n"))
 	if !path.IsAbs(o.Module.Library) {
@@ -54,7 +54,7 @@ func (o Options) deliveredSettings(p *policy.Policy, defaultAdmin string) (strin
 // moduleFilters gives the module's filter, after any that it needs.
 func (o Options) moduleFilters(p *policy.Policy, settings string) (filters []string) {
 	if len(p.Reads.Claims) > 0 {
-		filters = append(filters, fill("module-claims", blanks{"claims_key": moduleconf.ClaimsKey, "claims_format": claimsFormat}))
+		filters = append(filters, render("module-claims", templateValues{"claims_key": moduleconf.ClaimsKey, "claims_format": claimsFormat}))
 	}
-	return append(filters, fill("module", blanks{"name": quote(o.name()), "library": quote(o.Module.Library), "module_settings": settings}))
+	return append(filters, render("module", templateValues{"name": quote(o.name()), "library": quote(o.Module.Library), "module_settings": settings}))
 }

@@ -20,7 +20,7 @@ import (
 
 	"plimsoll/internal/policy"
 
-	// The other types that the forms name.
+	// The other types that the templates name.
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/access_loggers/stream/v3"
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/router/v3"
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
@@ -66,16 +66,16 @@ func TestCheckPassesAllThatIsGenerated(t *testing.T) {
 		policies[file] = must(policy.Load(file))
 	}
 	for name, p := range policies {
-		for form, write := range writers {
+		for platform, write := range writers {
 			for _, o := range []Options{{}, {Name: "no", Namespace: "shop", Address: "a.b.svc:1", AtGateway: true, FailClosed: true}} {
 				var want []string
-				if form == "envoy" && len(p.Reads.Claims) > 0 {
+				if platform == "envoy" && len(p.Reads.Claims) > 0 {
 					want = []string{"unseen"} // only the user can write jwt_authn
 				}
-				if form == "gateway" {
+				if platform == "gateway" {
 					want = []string{"may-alter-body"} // the price of choosing to watch there
 				}
-				assert.Equal(t, want, found(t, p, must(write(p, o)), ""), "%s for %s", form, name)
+				assert.Equal(t, want, found(t, p, must(write(p, o)), ""), "%s for %s", platform, name)
 			}
 		}
 	}
@@ -97,7 +97,7 @@ func requireValid(t *testing.T, value tree, m interface {
 	require.NoError(t, m.ValidateAll())
 }
 
-func TestFormsAreValidByEnvoysOwnTypes(t *testing.T) {
+func TestTemplatesAreValidByEnvoysOwnTypes(t *testing.T) {
 	for _, address := range []string{"127.0.0.1:1", "[::1]:1", "plimsoll.shop.svc:1", "unix:/run/a b: #c", "unix:@abstract"} {
 		o := Options{Address: address, Service: address, AtGateway: true}
 		requireValid(t, typed(t, must(Envoy(demanding, o))), &bootstrapv3.Bootstrap{})

@@ -18,13 +18,13 @@ type TLS struct {
 	MeshIdentity string
 }
 
-// serverName also checks what all the forms ask of the flags.
+// serverName is the name to require in the server's certificate. It also checks the flags that every platform needs.
 func (t TLS) serverName(server address) (address, error) {
 	name := address{host: cmp.Or(t.ServerName, server.host)}
 	switch {
 	case t.CA == "":
 		return name, errors.New("--tls-ca is needed too, or the proxy would trust any server")
-	case name.named() && !dnsName.MatchString(name.host):
+	case name.isDNSName() && !dnsName.MatchString(name.host):
 		return name, errors.New("--tls-name: give the DNS name or IP address that is in the server's certificate")
 	}
 	return name, nil
@@ -43,13 +43,14 @@ func altName(kind, name string) string {
 	return "{san_type: " + kind + ", matcher: {exact: " + quote(name) + "}}"
 }
 
-// transportSocket completes a form of TLS context, for a server with that name.
-func transportSocket(form string, name address, values blanks) string {
-	if values["server_name"] = altName("IP_ADDRESS", name.host); name.named() {
+// transportSocket renders a template of a TLS context, for a server with that name.
+func transportSocket(template string, name address, values templateValues) string {
+	values["server_name"] = altName("IP_ADDRESS", name.host)
+	if name.isDNSName() {
 		values["server_name"], values["sni"] = altName("DNS", name.host), "sni: "+quote(name.host)
 	}
-	values["tls_context"] = fill(form, values)
-	return fill("tls", values)
+	values["tls_context"] = render(template, values)
+	return render("tls", values)
 }
 
 func (t TLS) fromFiles(server address) (string, error) {
@@ -57,7 +58,7 @@ func (t TLS) fromFiles(server address) (string, error) {
 		return "", nil
 	}
 	name, err := t.serverName(server)
-	values := blanks{"ca": quote(t.CA)}
+	values := templateValues{"ca": quote(t.CA)}
 	if (t.Cert == "") != (t.Key == "") {
 		err = errors.Join(err, errors.New("--tls-cert and --tls-key go together"))
 	} else if t.Cert != "" {
@@ -93,7 +94,7 @@ func (t TLS) fromIstio(server address) (string, error) {
 		return t.fromMesh()
 	}
 	name, err := t.serverName(server)
-	values := blanks{"alpn": "h2", "ca": istioSecret("kubernetes://"+t.CA+"-cacert", fromControlPlane)}
+	values := templateValues{"alpn": "h2", "ca": istioSecret("kubernetes://"+t.CA+"-cacert", fromControlPlane)}
 	if t.Cert != "" {
 		values["client"] = clientSecret("kubernetes://"+t.Cert, fromControlPlane)
 	}
@@ -108,22 +109,22 @@ func (t TLS) fromMesh() (string, error) {
 		return "", errors.New("--mesh-identity: write the server's, as in spiffe://cluster.local/ns/NAMESPACE/sa/SERVICE_ACCOUNT")
 	}
 	// The server's sidecar knows a caller from the mesh by these protocols.
-	return fill("tls", blanks{"tls_context": fill("tls-secrets", blanks{
+	return render("tls", templateValues{"tls_context": render("tls-secrets", templateValues{
 		"alpn": "istio-h2, istio, h2", "server_name": altName("URI", t.MeshIdentity),
 		"ca": istioSecret("ROOTCA", fromAgent), "client": clientSecret("default", fromAgent),
 	})}), nil
 }
 
-// backendPolicy is Envoy Gateway's form, which stands in the Service's namespace.
-func (t TLS) backendPolicy(server address, resource blanks) (string, error) {
+// backendPolicy writes a BackendTLSPolicy for Envoy Gateway, in the Service's namespace.
+func (t TLS) backendPolicy(server address, resource templateValues) (string, error) {
 	if t == (TLS{}) {
 		return "", nil
 	}
 	name, err := t.serverName(server)
-	if !name.named() {
+	if !name.isDNSName() {
 		err = errors.Join(err, errors.New("--tls-name: Envoy Gateway needs a DNS name"))
 	}
-	return fill("gateway-tls", blanks{
+	return render("gateway-tls", templateValues{
 		"name": resource["name"], "tls_namespace": cmp.Or(resource["service_namespace"], resource["namespace"]),
 		"service": resource["service"], "ca": quote(t.CA), "server_name": quote(name.host),
 	}), errors.Join(err, t.checkSecrets())

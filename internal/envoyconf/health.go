@@ -17,14 +17,14 @@ func severalEndpoints(cluster tree) string {
 	kind, endpoints := cluster.get("type"), endpointsOf(cluster)
 	_, custom := cluster.get("cluster_type", "typed_config").unpack()
 	// A logical DNS cluster uses one address at a time, so a health check has no other to turn to.
-	allAddresses := kind.is("STRICT_DNS", 1) ||
+	allAddresses := kind.isEnum("STRICT_DNS", 1) ||
 		cluster.get("cluster_type").name() == "envoy.cluster.dns" && !custom.get("all_addresses_in_single_endpoint").isTrue()
 	switch {
 	case len(endpoints) > 1:
 		return fmt.Sprintf("has %d endpoints", len(endpoints))
-	case kind.is("EDS", 3):
+	case kind.isEnum("EDS", 3):
 		return "gets its endpoints from a control plane"
-	case allAddresses && len(endpoints) == 1 && endpoints[0].named() && endpoints[0].host != "localhost":
+	case allAddresses && len(endpoints) == 1 && endpoints[0].isDNSName() && endpoints[0].host != "localhost":
 		return "gets its endpoints from DNS"
 	}
 	return ""

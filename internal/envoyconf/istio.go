@@ -30,11 +30,11 @@ func patchesOf(envoyFilters []tree) (patches []patch) {
 	return patches
 }
 
-// site is for a filter that p brings in. It may draw on all the patches.
-func (p patch) site(filter httpFilter, all []patch) *site {
-	s := &site{httpFilter: filter, place: p.place, filter: decoded(filter.settings), istio: true, clusters: map[string]tree{}}
+// instance describes a filter that p inserts. The other patches supply its cluster, its connection manager and its routes.
+func (p patch) instance(filter httpFilter, all []patch) *instance {
+	inst := &instance{httpFilter: filter, place: p.place, filter: filterDecoder(filter.settings), istio: true, clusters: map[string]tree{}}
 	manager := map[string]any{} // what the patches merge into it
-	s.manager = tree{manager}
+	inst.manager = tree{manager}
 	host := map[string]any{} // and into every virtual host
 	var changes findings
 	routes := []route{{place: "the routes that no patch names"}}
@@ -43,7 +43,7 @@ func (p patch) site(filter httpFilter, all []patch) *site {
 		case other.applyTo == "CLUSTER" && other.operation == "ADD":
 			// Clusters are shared by a sidecar's two sides, but not with a gateway.
 			if other.anywhere() || p.anywhere() || (other.context == "GATEWAY") == (p.context == "GATEWAY") {
-				s.clusters[other.value.name()] = other.value
+				inst.clusters[other.value.name()] = other.value
 			}
 		case !other.anywhere() && !p.anywhere() && other.context != p.context: // for other listeners
 		case other.applyTo == "NETWORK_FILTER":
@@ -52,11 +52,11 @@ func (p patch) site(filter httpFilter, all []patch) *site {
 				manager[camel(key)] = value
 			}
 		case other.applyTo == "HTTP_FILTER":
-			if other.match.get("sub_filter").name() == s.entry && slices.Contains([]string{"MERGE", "REMOVE", "REPLACE"}, other.operation) && other.place != p.place {
+			if other.match.get("sub_filter").name() == inst.entry && slices.Contains([]string{"MERGE", "REMOVE", "REPLACE"}, other.operation) && other.place != p.place {
 				changes.add(unseen, other.place+" changes the filter", "the result was not judged", checkTheDump)
 			}
 		default:
-			r := route{}.within(other.value, s.entry, other.place)
+			r := route{}.within(other.value, inst.entry, other.place)
 			switch other.applyTo {
 			case "VIRTUAL_HOST":
 				if limit := bufferLimit(other.value); limit.exists() && other.allHosts && other.operation == "MERGE" {
@@ -71,12 +71,12 @@ func (p patch) site(filter httpFilter, all []patch) *site {
 			}
 		}
 	}
-	s.everyHost = tree{host}
-	s.routes = func() []route { return routes }
-	s.surroundings = func(pol *policy.Policy) findings {
-		found := append(p.judgePlace(pol), changes...)
+	inst.everyHost = tree{host}
+	inst.routes = func() []route { return routes }
+	inst.judgePlacement = func(pol *policy.Policy) findings {
+		found := append(p.judgeInsertion(pol), changes...)
 		if pol.Reads.Attributes&policy.Address != 0 && p.context != "GATEWAY" {
-			if s.manager.get("use_remote_address").isTrue() {
+			if inst.manager.get("use_remote_address").isTrue() {
 				found.add(changedAddress, "a patch sets use_remote_address on a sidecar",
 					"a DENY rule on remoteIpBlocks stops matching, and the service is told that https requests are http", "remove the patch, and "+useIdentities)
 			} else {
@@ -85,24 +85,24 @@ func (p patch) site(filter httpFilter, all []patch) *site {
 		}
 		for _, key := range p.value.keys() {
 			if !slices.Contains([]string{"name", "typedConfig", "disabled", "isOptional"}, camel(key)) {
-				found = append(found, s.judgeUnknown([]string{key})...)
+				found = append(found, inst.judgeUnknown([]string{key})...)
 			}
 		}
 		return found
 	}
-	return s
+	return inst
 }
 
 func (p patch) anywhere() bool { return p.context == "" || p.context == "ANY" }
 
-func (p patch) judgePlace(pol *policy.Policy) (found findings) {
+func (p patch) judgeInsertion(pol *policy.Policy) (found findings) {
 	const fix = "use INSERT_BEFORE, with the filter " + managerFilter + " and the subFilter " + routerFilter
 	network, next := p.match.name(), p.match.get("sub_filter").name()
 	switch {
 	case network != "" && network != managerFilter:
-		found.add(noFilter, "no network filter is named "+network, "Istio inserts nothing and says nothing, so "+unlimited, fix)
+		found.add(noFilter, "no network filter is named "+network, "Istio inserts nothing and says nothing, so "+uncounted, fix)
 	case next != routerFilter && strings.Contains(next, "rout"):
-		found.add(noFilter, "no HTTP filter is named "+next, "Istio inserts nothing and says nothing, so "+unlimited, fix)
+		found.add(noFilter, "no HTTP filter is named "+next, "Istio inserts nothing and says nothing, so "+uncounted, fix)
 	case p.operation == "ADD" || p.operation == "INSERT_AFTER" && (next == "" || next == routerFilter):
 		found = append(found, afterRouter)
 	case p.operation == "INSERT_FIRST" || p.operation == "INSERT_BEFORE" && (next == "" || next == policy.ClaimsNamespace):
@@ -112,7 +112,7 @@ func (p patch) judgePlace(pol *policy.Policy) (found findings) {
 			found.add(costly, "the filter stands before authentication", "strangers take room", fix)
 		}
 	case next != routerFilter:
-		found.add(unseen, "the filter goes only where Istio has put "+next, "elsewhere, "+unlimited, fix)
+		found.add(unseen, "the filter goes only where Istio has put "+next, "elsewhere, "+uncounted, fix)
 	}
 	if p.context != "GATEWAY" && p.context != "SIDECAR_INBOUND" {
 		found.add(costly, "the patch reaches a sidecar's outbound side", "the service's own calls take room too", "set match.context to SIDECAR_INBOUND or GATEWAY")

@@ -16,7 +16,7 @@ import (
 	"plimsoll/internal/policy"
 )
 
-// judge holds the filter's own settings against the policy.
+// A judge compares an ext_proc filter's own settings with the policy.
 type judge struct {
 	p *policy.Policy
 	f *filterv3.ExternalProcessor
@@ -25,6 +25,7 @@ type judge struct {
 	findings
 }
 
+// fix chooses the wording of a fix: in Envoy's settings, or in Envoy Gateway's.
 func (j *judge) fix(envoy, gateway string) string {
 	if j.gateway {
 		return gateway
@@ -32,16 +33,17 @@ func (j *judge) fix(envoy, gateway string) string {
 	return envoy
 }
 
+// verdicts checks that Envoy asks for a verdict, and obeys it.
 func (j *judge) verdicts() {
 	if j.f.GetObservabilityMode() {
-		j.add(observing, "the filter only observes", "Envoy waits for no verdict, so "+unlimited,
+		j.add(observing, "the filter only observes", "Envoy waits for no verdict, so "+uncounted,
 			"remove "+j.fix("observability_mode", "shadowMode")+"; for a trial, put `mode: shadow` in the policy")
 	}
 	if j.f.GetDisableImmediateResponse() {
-		j.add(noRefusals, "immediate responses are disabled", "shed "+unlimited, "remove disable_immediate_response")
+		j.add(noRefusals, "immediate responses are disabled", "shed "+uncounted, "remove disable_immediate_response")
 	}
 	if j.f.GetProcessingMode().GetRequestHeaderMode() == skip {
-		j.add(skippedHeaders, "request headers are not sent", "Plimsoll is never asked, so "+unlimited,
+		j.add(skippedHeaders, "request headers are not sent", "Plimsoll is never asked, so "+uncounted,
 			j.fix("set processing_mode.request_header_mode: SEND", "set processingMode.request: {}"))
 	}
 }
@@ -52,8 +54,8 @@ const (
 	fullDuplex = filterv3.ProcessingMode_FULL_DUPLEX_STREAMED
 )
 
-// blocked says why Envoy would ignore an admit reply that asks for this body mode, if it would.
-func (j *judge) blocked(body filterv3.ProcessingMode_BodySendMode) (cause, fix string) {
+// whyOverrideIgnored says why Envoy would ignore an admit reply that asks for this body mode, if it would.
+func (j *judge) whyOverrideIgnored(body filterv3.ProcessingMode_BodySendMode) (cause, fix string) {
 	mode := j.f.GetProcessingMode()
 	switch {
 	case !j.f.GetAllowModeOverride():
@@ -77,34 +79,36 @@ func (j *judge) allows(asked *filterv3.ProcessingMode) bool {
 	})
 }
 
+// modes checks that Envoy sends the parts of an exchange that Plimsoll needs. An admit reply
+// normally overrides the configured modes, so most of them matter only if overrides are ignored.
 func (j *judge) modes() {
 	mode := j.f.GetProcessingMode()
 	request, response := mode.GetRequestBodyMode(), mode.GetResponseBodyMode()
-	// Overrides are no cure, since Envoy buffers what arrives before the verdict.
+	// An override cannot undo this, since Envoy buffers what arrives before the verdict.
 	if request == wholeBody {
 		j.add(buffered, "the request body mode is BUFFERED",
 			"Envoy's buffer limit is the cap on bodies: past it a request gets Envoy's own 413, whatever max_body says", "remove the body mode")
 	}
-	cause, fix := j.blocked(none)
-	watched, watchedFix := j.blocked(streamed)
+	cause, fix := j.whyOverrideIgnored(none)
+	watchedCause, watchedFix := j.whyOverrideIgnored(streamed)
 	if cause == "" {
-		cause, fix = watched, watchedFix
+		cause, fix = watchedCause, watchedFix
 	}
 	if cause == "" {
 		return // each admit reply replaces the configured modes
 	}
-	whole := func(m filterv3.ProcessingMode_BodySendMode) bool {
+	sendsWholeBody := func(m filterv3.ProcessingMode_BodySendMode) bool {
 		return m != none && m != filterv3.ProcessingMode_BUFFERED_PARTIAL
 	}
-	if mode.GetResponseTrailerMode() != send && !whole(response) {
+	if mode.GetResponseTrailerMode() != send && !sendsWholeBody(response) {
 		j.add(earlyRelease, "Envoy does not wait for response trailers, and "+cause,
 			"from 1.37 it closes the stream early, which frees the reservation while the service still works", fix)
 	}
-	if watched != "" && !whole(request) && j.p.WatchBodies {
-		j.add(overridesOff, watched, "bodies of undeclared length and gRPC messages go unseen, so max_body and bytes do not hold", watchedFix)
+	if watchedCause != "" && !sendsWholeBody(request) && j.p.WatchBodies {
+		j.add(overridesOff, watchedCause, "bodies of undeclared length and gRPC messages go unseen, so max_body and bytes do not hold", watchedFix)
 		return
 	}
-	// The server takes a generated filter at its word that answers would be shown.
+	// The server assumes that a generated filter honours its request for response headers. If none come, it concludes that the service never answered.
 	if forbidsWatching(j.f) && mode.GetResponseHeaderMode() == skip && request != fullDuplex && response != fullDuplex {
 		j.add(overridesOff, cause, "answers go unseen, so served requests can be kept as abandoned, and others shed for lack of their room", fix)
 		return
@@ -122,7 +126,7 @@ func (j *judge) modes() {
 	}
 }
 
-// longestReply is well above the size of any message from the server.
+// longestReply is well above the size of any message from the server, in bytes.
 const longestReply = 1024
 
 func (j *judge) replies() {
@@ -134,15 +138,18 @@ func (j *judge) replies() {
 	}
 }
 
-func (j *judge) timer() {
-	timeout, wait := 200*time.Millisecond, j.p.LongestWait()
+// defaultMessageTimeout is Envoy's.
+const defaultMessageTimeout = 200 * time.Millisecond
+
+func (j *judge) messageTimeout() {
+	timeout, wait := defaultMessageTimeout, j.p.LongestWait()
 	if set := j.f.GetMessageTimeout(); set != nil {
 		timeout = set.AsDuration()
 	}
 	cause := fmt.Sprintf("the message timeout is %v, and a request may wait for %v", timeout, wait)
 	fix := j.fix("set message_timeout: ", "set messageTimeout: ") + seconds(MessageTimeout(j.p))
 	switch {
-	// max_message_timeout is no cure, since each chunk of a body undoes an extension.
+	// max_message_timeout does not help, since each chunk of a body undoes an extension.
 	case timeout <= wait:
 		j.add(shortTimeout, cause, "Envoy can give up on a waiter: "+noVerdict(j.f), fix)
 	case timeout < wait+policy.TimerMargin:
@@ -150,9 +157,10 @@ func (j *judge) timer() {
 	}
 }
 
+// noVerdict describes what happens to requests when the server gives no verdict.
 func noVerdict(f *filterv3.ExternalProcessor) string {
 	if f.GetFailureModeAllow() {
-		return unlimited
+		return uncounted
 	}
 	return "requests fail with Envoy's 500 or 504, whatever their priority"
 }
@@ -162,7 +170,7 @@ func (j *judge) headers() {
 	allowed, disallowed := rules.GetAllowedHeaders(), rules.GetDisallowedHeaders()
 	dropped := func(names []string) string {
 		return strings.Join(slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-			return (allowed == nil || lists(allowed, name)) && !lists(disallowed, name)
+			return (allowed == nil || listMatches(allowed, name)) && !listMatches(disallowed, name)
 		}), ", ")
 	}
 	const fix = "let each through forward_rules, in lower case"
@@ -181,7 +189,7 @@ func (j *judge) headers() {
 	}
 }
 
-func lists(list *matcherv3.ListStringMatcher, name string) bool {
+func listMatches(list *matcherv3.ListStringMatcher, name string) bool {
 	return slices.ContainsFunc(list.GetPatterns(), func(m *matcherv3.StringMatcher) bool { return matches(m, name) })
 }
 
@@ -209,7 +217,7 @@ func matches(m *matcherv3.StringMatcher, name string) bool {
 	return false
 }
 
-func (j *judge) context() {
+func (j *judge) attributesAndMetadata() {
 	for _, name := range j.p.Reads.Attributes.Names() {
 		if !slices.Contains(j.f.GetRequestAttributes(), name) {
 			j.add(missingAttribute, "Envoy does not send "+name, "no rule, trust or tenant that depends on it applies",

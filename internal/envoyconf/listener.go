@@ -7,28 +7,28 @@ import (
 	"plimsoll/internal/policy"
 )
 
-// chainSites gives a site for each filter in the chain that may be ours.
-func (c *contents) chainSites(ch *chain) (sites []*site) {
+// chainInstances gives an instance for each filter in the chain that may be ours.
+func (c *contents) chainInstances(ch *chain) (instances []*instance) {
 	for i, filter := range ch.filters {
 		if !filter.mayBeOurs() {
 			continue
 		}
-		s := &site{
-			httpFilter: filter, place: ch.place, filter: decoded(filter.settings),
+		inst := &instance{
+			httpFilter: filter, place: ch.place, filter: filterDecoder(filter.settings),
 			chain: ch, manager: ch.manager, before: ch.filters[:i], after: ch.filters[i+1:],
-			clusters: c.clusters, allClusters: c.dump || !c.dynamic && len(c.clusters) > 0,
+			clusters: c.clusters, allClusters: c.isDump || !c.dynamic && len(c.clusters) > 0,
 			routes: func() []route { return ch.routes(filter.entry) },
 		}
-		s.surroundings = func(p *policy.Policy) findings {
-			found := slices.Concat(judgeOrder(p, s.before, s.after), judgeManager(p, s.manager))
+		inst.judgePlacement = func(p *policy.Policy) findings {
+			found := slices.Concat(judgeOrder(p, inst.before, inst.after), judgeManager(p, inst.manager))
 			if !ch.allTables {
 				found.add(unseen, "the routes are not all in this file", "their overrides and timers were not judged", checkTheDump)
 			}
 			return found
 		}
-		sites = append(sites, s)
+		instances = append(instances, inst)
 	}
-	return sites
+	return instances
 }
 
 var (
@@ -43,7 +43,7 @@ var (
 
 const useIdentities = "name callers by identity, as in spiffe://cluster.local/ns/shop/* or tenant: {from: identity}, or put Plimsoll at the gateway"
 
-// hasType takes the end of a type's name.
+// hasType reports whether any filter's type name ends in suffix.
 func hasType(filters []httpFilter, suffix string) bool {
 	return slices.ContainsFunc(filters, func(f httpFilter) bool { return strings.HasSuffix(f.typeName, suffix) })
 }

@@ -13,12 +13,13 @@ import (
 
 const (
 	moduleType   = "envoy.extensions.filters.http.dynamic_modules.v3.DynamicModuleFilter"
-	refused      = "Envoy refuses the configuration"
+	envoyRefuses = "Envoy refuses the configuration"
 	claimsFormat = "%DYNAMIC_METADATA(" + policy.ClaimsNamespace + ")%"
 )
 
-// asModuleSees is p for sizing Envoy's windows. The module watches bodies whatever watch_bodies says.
-func asModuleSees(p *policy.Policy) *policy.Policy {
+// withBodiesWatched returns a copy of p with watch_bodies on. The module watches bodies whatever that key says,
+// so Envoy's windows must allow for it.
+func withBodiesWatched(p *policy.Policy) *policy.Policy {
 	watching := *p
 	watching.WatchBodies = true
 	return &watching
@@ -28,10 +29,10 @@ func asModuleSees(p *policy.Policy) *policy.Policy {
 func samePort(a, b string) bool {
 	hostA, portA, _ := net.SplitHostPort(a) // a failure leaves no port
 	hostB, portB, _ := net.SplitHostPort(b)
-	return portA != "" && portA == portB && (hostA == hostB || isEverywhere(hostA) || isEverywhere(hostB))
+	return portA != "" && portA == portB && (hostA == hostB || isWildcardHost(hostA) || isWildcardHost(hostB))
 }
 
-func isEverywhere(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }
+func isWildcardHost(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }
 
 func (f httpFilter) filterName() string { return f.settings.get("filter_name").text() }
 
@@ -61,32 +62,32 @@ func (f httpFilter) moduleSettings() (moduleconf.Settings, error) {
 }
 
 // judgeModule judges a dynamic module's own settings, and what it needs of the filters around it.
-func (s *site) judgeModule(p *policy.Policy) (found findings) {
+func (inst *instance) judgeModule(p *policy.Policy) (found findings) {
 	const fix = "write it as `extproc generate envoy --module` does"
-	library := s.settings.get("dynamic_module_config")
+	library := inst.settings.get("dynamic_module_config")
 	if library.name() == "" && !library.get("module").exists() {
-		found.add(notLoaded, "dynamic_module_config names no library", refused, fix)
+		found.add(notLoaded, "dynamic_module_config names no library", envoyRefuses, fix)
 	}
 	if !library.get("do_not_close").isTrue() {
 		found.add(notLoaded, "Envoy may unload the library", "Go cannot be unloaded, so a listener's update can crash Envoy", "set do_not_close: true")
 	}
-	if s.settings.get("terminal_filter").isTrue() {
-		found.add(notLoaded, "the filter is marked as terminal", refused, "remove terminal_filter")
+	if inst.settings.get("terminal_filter").isTrue() {
+		found.add(notLoaded, "the filter is marked as terminal", envoyRefuses, "remove terminal_filter")
 	}
-	if s.release.minor != 0 && s.release.mayPrecede(38) {
-		found.add(notLoaded, "this Envoy is too old for the module", refused, s.release.newer(38)+", or the server")
+	if inst.release.minor != 0 && inst.release.mayPrecede(moduleSince) {
+		found.add(notLoaded, "this Envoy is too old for the module", envoyRefuses, inst.release.upgradeAdvice(moduleSince)+", or the server")
 	}
-	if settings, err := s.moduleSettings(); err != nil {
-		found.add(notLoaded, err.Error(), refused, fix)
+	if settings, err := inst.moduleSettings(); err != nil {
+		found.add(notLoaded, err.Error(), envoyRefuses, fix)
 	} else {
 		found = append(found, judgeModuleSettings(p, settings)...)
 	}
-	if !s.disabled && slices.ContainsFunc(s.before, func(other httpFilter) bool {
-		return other.typeName == moduleType && other.position != s.position && !other.disabled && other.filterName() == s.filterName()
+	if !inst.disabled && slices.ContainsFunc(inst.before, func(other httpFilter) bool {
+		return other.typeName == moduleType && other.position != inst.position && !other.disabled && other.filterName() == inst.filterName()
 	}) {
 		found.add(countedTwice, "the module stands twice in one chain", "each request takes two slots, and can wait behind itself", "remove one")
 	}
-	if len(p.Reads.Claims) > 0 && s.chain != nil && !s.copiesClaims() {
+	if len(p.Reads.Claims) > 0 && inst.chain != nil && !inst.copiesClaims() {
 		found.add(missingClaims, "no filter between jwt_authn and the module copies the claims", noClaims,
 			"add the set_filter_state filter that `extproc generate envoy --module` writes")
 	}
@@ -97,7 +98,7 @@ func judgeModuleSettings(p *policy.Policy, settings moduleconf.Settings) (found 
 	switch given := p.Text != ""; {
 	case settings.Policy != "":
 		if _, err := policy.ParseFile("policy", []byte(settings.Policy)); err != nil {
-			found.add(notLoaded, strings.ReplaceAll(err.Error(), "\n", "; "), refused, "correct the filter's policy")
+			found.add(notLoaded, strings.ReplaceAll(err.Error(), "\n", "; "), envoyRefuses, "correct the filter's policy")
 		}
 	case settings.PolicyFile == "" && given:
 		found.add(otherPolicy, "filter_config has no policy", "the module applies the defaults", "set policy_file")
@@ -110,23 +111,24 @@ func judgeModuleSettings(p *policy.Policy, settings moduleconf.Settings) (found 
 	return found
 }
 
-// consumers are filters that can take a chunk and pass on nothing yet.
-var consumers = []string{".Decompressor", ".GrpcJsonTranscoder", ".GrpcWeb", ".BandwidthLimit", ".ExternalProcessor"}
+// bufferingFilters are the filters that can take a chunk of a body and pass nothing on until later.
+var bufferingFilters = []string{".Decompressor", ".GrpcJsonTranscoder", ".GrpcWeb", ".BandwidthLimit", ".ExternalProcessor"}
 
-// judgeModulesPauses looks for a filter that hides from the module that the router keeps a copy of the body.
-func (s *site) judgeModulesPauses(r route) (found findings) {
-	keepsCopy := slices.ContainsFunc(s.judgeBodyCopy(r), func(f Finding) bool { return f.Problem == alteredBody })
-	for _, consumer := range consumers {
-		if keepsCopy && s.runs(s.after, consumer, tree.exists) {
-			found.add(alteredBody, "the "+consumer[1:]+" filter stands after the module, on a route with retries or redirects",
+// judgeHiddenBodyCopy looks for a buffering filter after the module, on a route where the router keeps a copy of the body.
+// The module then cannot tell that there is a copy, so a body that it pauses can be sent twice.
+func (inst *instance) judgeHiddenBodyCopy(r route) (found findings) {
+	keepsCopy := slices.ContainsFunc(inst.judgeBodyCopy(r), func(f Finding) bool { return f.Problem == alteredBody })
+	for _, suffix := range bufferingFilters {
+		if keepsCopy && inst.hasActive(inst.after, suffix, tree.exists) {
+			found.add(alteredBody, "the "+suffix[1:]+" filter stands after the module, on a route with retries or redirects",
 				"a body that has waited for bytes can reach the service twice, and the client is not told", "move it before the module")
 		}
 	}
 	return found
 }
 
-func (s *site) copiesClaims() bool {
-	for _, f := range slices.Backward(s.before) {
+func (inst *instance) copiesClaims() bool {
+	for _, f := range slices.Backward(inst.before) {
 		if strings.HasSuffix(f.typeName, jwtType) {
 			break
 		}
@@ -140,38 +142,39 @@ func (s *site) copiesClaims() bool {
 	return false
 }
 
-// modulePolicy is the policy that the filter carries, if it does and that is sound, and otherwise the given one.
-func (s *site) modulePolicy(given *policy.Policy) *policy.Policy {
-	if settings, _ := s.moduleSettings(); settings.Policy != "" { // judgeModule reports any error
+// modulePolicy is the policy in the filter's own settings if there is a valid one, and otherwise the given one.
+func (inst *instance) modulePolicy(given *policy.Policy) *policy.Policy {
+	if settings, _ := inst.moduleSettings(); settings.Policy != "" { // judgeModule reports any error
 		if own, err := policy.ParseFile("policy", []byte(settings.Policy)); err == nil {
-			return asModuleSees(own)
+			return withBodiesWatched(own)
 		}
 	}
-	return asModuleSees(given)
+	return withBodiesWatched(given)
 }
 
-// judgeSharing looks for uses of the module that are likely to be meant as one, and are not.
-func judgeSharing(sites []*site, report *Report) {
+// judgeSharing compares the module's instances. Those with one filter_name share their pools and should
+// have the same settings. Those with different names share nothing, which may not be meant.
+func judgeSharing(instances []*instance, report *Report) {
 	byName := map[string]moduleconf.Settings{} // of the first use
-	for _, s := range sites {
-		if s.typeName != moduleType {
+	for _, inst := range instances {
+		if inst.typeName != moduleType {
 			continue
 		}
-		mine, _ := s.moduleSettings() // judgeModule reports any error
-		if first, known := byName[s.filterName()]; known {
-			if first != mine {
-				report.note(s.place, Finding{otherPolicy, "two filters have one filter_name and different settings",
+		mine, _ := inst.moduleSettings() // judgeModule reports any error
+		if earlier, known := byName[inst.filterName()]; known {
+			if earlier != mine {
+				report.add(inst.place, Finding{otherPolicy, "two filters have one filter_name and different settings",
 					"they share one policy and admin port, those of the newer one that has served a request", "give both the same filter_config, or each its own filter_name"})
 			}
 			continue
 		}
 		for _, theirs := range byName {
-			report.note(s.place, Finding{otherServer, "two filters have different values of filter_name",
+			report.add(inst.place, Finding{otherServer, "two filters have different values of filter_name",
 				"their requests do not count toward the same limits", "give both one filter_name, if they protect the same service"})
 			if samePort(mine.Admin, theirs.Admin) {
-				report.note(s.place, Finding{unlogged, "two values of filter_name have one admin port", "only one has metrics and a status page", "give each its own"})
+				report.add(inst.place, Finding{unlogged, "two values of filter_name have one admin port", "only one has metrics and a status page", "give each its own"})
 			}
 		}
-		byName[s.filterName()] = mine
+		byName[inst.filterName()] = mine
 	}
 }

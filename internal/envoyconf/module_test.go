@@ -11,7 +11,7 @@ import (
 
 	"plimsoll/internal/policy"
 
-	// The types that the module's forms name.
+	// The types that the module's templates name.
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/dynamic_modules/v3"
 	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/set_filter_state/v3"
 )

@@ -39,6 +39,7 @@ func read(r io.Reader) (tree, error) {
 		if notJSON == nil || len(text) > yamldoc.MaxSize {
 			return root, notJSON
 		}
+		// YAML in flow style begins as JSON does.
 		if root, err = readYAML(text, maxYAMLValues); err != nil {
 			err = fmt.Errorf("as JSON, %w; as YAML, %w", notJSON, err)
 		}
@@ -56,24 +57,24 @@ func readJSON(text []byte) (tree, error) {
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		return tree{}, fmt.Errorf("line %d: %w", 1+yamldoc.Count(text[:syntax.Offset], "\n"), err)
 	}
-	if err == nil && deeper(root, yamldoc.MaxDepth) {
+	if err == nil && deeperThan(root, yamldoc.MaxDepth) {
 		err = yamldoc.ErrTooDeep
 	}
 	return tree{root}, err
 }
 
-func deeper(v any, limit int) bool {
+func deeperThan(v any, limit int) bool {
 	if limit < 0 {
 		return true
 	}
 	for _, child := range (tree{v}).fields() {
-		if deeper(child, limit-1) {
+		if deeperThan(child, limit-1) {
 			return true
 		}
 	}
 	list, _ := v.([]any)
 	for _, child := range list {
-		if deeper(child, limit-1) {
+		if deeperThan(child, limit-1) {
 			return true
 		}
 	}

@@ -15,19 +15,20 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 )
 
-//go:embed forms
-var forms embed.FS
+//go:embed templates
+var templates embed.FS
 
-// blanks says what stands for each ${name} in a form.
-type blanks map[string]string
+// templateValues has the text for each ${name} in a template. A name that is missing gives no text.
+type templateValues map[string]string
 
-var loneBlank = regexp.MustCompile(`^( *)\$\{(\w+)\}\n$`)
+var lonePlaceholder = regexp.MustCompile(`^( *)\$\{(\w+)\}\n$`)
 
-// fill completes a form. A blank that has a line to itself takes any number of lines.
-func fill(form string, values blanks) string {
+// render fills in a template. A placeholder that is alone on its line takes any number of lines,
+// including none, and each gets the placeholder's indentation.
+func render(template string, values templateValues) string {
 	var out strings.Builder
-	for line := range strings.Lines(string(must(forms.ReadFile("forms/" + form + ".yaml")))) {
-		lone := loneBlank.FindStringSubmatch(line)
+	for line := range strings.Lines(string(must(templates.ReadFile("templates/" + template + ".yaml")))) {
+		lone := lonePlaceholder.FindStringSubmatch(line)
 		if lone == nil {
 			out.WriteString(os.Expand(line, func(name string) string { return values[name] }))
 			continue
@@ -63,12 +64,12 @@ func unstyle(n *yaml.Node) {
 }
 
 var (
-	word    = regexp.MustCompile(`^([a-zA-Z/][\w./-]*|\d+(\.\d+){3}|\d+s)$`)
-	keyword = regexp.MustCompile(`^(?i:y|n|yes|no|on|off|true|false|null)$`)
+	word        = regexp.MustCompile(`^([a-zA-Z/][\w./-]*|\d+(\.\d+){3}|\d+s)$`)
+	yamlKeyword = regexp.MustCompile(`^(?i:y|n|yes|no|on|off|true|false|null)$`)
 )
 
 // plain reports text that every version of YAML reads as text.
-func plain(text string) bool { return word.MatchString(text) && !keyword.MatchString(text) }
+func plain(text string) bool { return word.MatchString(text) && !yamlKeyword.MatchString(text) }
 
 func quote(text string) string {
 	if plain(text) {
@@ -100,7 +101,7 @@ func listed(key string, names []string) string {
 // seconds is the one spelling of a time that Envoy and Kubernetes both read.
 func seconds(d time.Duration) string { return strconv.FormatFloat(d.Seconds(), 'f', -1, 64) + "s" }
 
-// must is for steps that only a fault in this package can fail.
+// must is for steps that can fail only through a bug in this package.
 func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)

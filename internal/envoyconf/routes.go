@@ -26,10 +26,10 @@ func (r route) action() tree { return r.entry.get("route") }
 
 func (r route) clusters() []string { return clustersOf(r.action()) }
 
-// setting finds one that the route's action takes from its virtual host, unless it has its own.
-func (r route) setting(name string) tree { return first(r.action().get(name), r.host.get(name)) }
+// setting looks in the route's action, and then in the virtual host that it inherits from.
+func (r route) setting(name string) tree { return firstPresent(r.action().get(name), r.host.get(name)) }
 
-// within is a more specific level than r.
+// within returns r narrowed to a more specific level, such as a virtual host, with that level's override for the filter.
 func (r route) within(level tree, filter, place string) route {
 	if override := level.get("typed_per_filter_config", filter); override.exists() {
 		r.overrides = append(slices.Clip(r.overrides), override)
@@ -38,7 +38,7 @@ func (r route) within(level tree, filter, place string) route {
 	return r
 }
 
-// routesOf leaves out those that Envoy answers itself.
+// routesOf gives a table's routes, with one for each weighted cluster. It leaves out those that Envoy answers itself.
 func routesOf(table tree, filter string) (routes []route) {
 	top := route{table: table}.within(table, filter, strings.TrimSpace("routes "+table.name()))
 	for i, host := range table.get("virtual_hosts").items() {
@@ -64,7 +64,7 @@ func entriesOf(host tree) []tree {
 	entries := host.get("routes").items()
 	for _, action := range actionsOf(host.get("matcher")) {
 		_, action = action.unpack()
-		entries = append(entries, first(action.get("routes"), action).items()...)
+		entries = append(entries, firstPresent(action.get("routes"), action).items()...)
 	}
 	return entries
 }
@@ -78,16 +78,19 @@ type effect struct {
 }
 
 func (r route) effect(d *decoder) (e effect, err error) {
-	var wrapperOff, filterOff bool // Envoy keeps the two apart
+	// A route can disable the filter in a FilterConfig wrapper, or in ExtProcPerRoute. Envoy tracks the two separately.
+	var wrapperOff, filterOff bool
 	for _, override := range r.overrides {
 		kind, settings := override.unpack()
-		if wrapperOff = false; strings.HasSuffix(kind, ".FilterConfig") {
+		wrapperOff = false
+		if strings.HasSuffix(kind, ".FilterConfig") {
 			wrapperOff = settings.get("disabled").isTrue()
-			if kind, settings = settings.get("config").unpack(); kind == "" {
+			kind, settings = settings.get("config").unpack()
+			if kind == "" {
 				continue
 			}
 		}
-		if matcher := first(settings.get("xds_matcher"), settings.get("matcher")); matcher.exists() {
+		if matcher := firstPresent(settings.get("xds_matcher"), settings.get("matcher")); matcher.exists() {
 			e.matcher = matcher
 			continue
 		}
@@ -98,7 +101,8 @@ func (r route) effect(d *decoder) (e effect, err error) {
 		if err := d.decode(settings, perRoute); err != nil {
 			return e, fmt.Errorf("%s: %w", r.place, err)
 		}
-		if filterOff = perRoute.GetDisabled(); !filterOff {
+		filterOff = perRoute.GetDisabled()
+		if !filterOff {
 			e.changes = append(e.changes, perRoute.GetOverrides())
 		}
 	}
@@ -106,7 +110,7 @@ func (r route) effect(d *decoder) (e effect, err error) {
 	return e, nil
 }
 
-// applied leaves out attributes, whose override Envoy does not implement.
+// applied returns base with the route's overrides. It leaves out attributes, whose override Envoy does not implement.
 func (e effect) applied(base *filterv3.ExternalProcessor) *filterv3.ExternalProcessor {
 	if len(e.changes) == 0 || base == nil {
 		return base
@@ -149,65 +153,66 @@ func serverOf(service *corev3.GrpcService) string {
 	return cmp.Or(service.GetEnvoyGrpc().GetClusterName(), service.GetGoogleGrpc().GetTargetUri())
 }
 
-// judgeRoutes blames a route only for what its overrides bring about, and the
-// filter only for what some route leaves standing.
-func (s *site) judgeRoutes(p *policy.Policy, f *filterv3.ExternalProcessor, report *Report) error {
-	base, routes := s.judgeSettings(p, f), s.routes()
-	if err := report.count(routes); err != nil {
+// judgeRoutes judges the filter as each route configures it. A finding is placed at the route if the
+// route's overrides cause it. One that the filter's own settings cause is placed at the filter,
+// and is dropped if every route overrides the cause.
+func (inst *instance) judgeRoutes(p *policy.Policy, f *filterv3.ExternalProcessor, report *Report) error {
+	base, routes := inst.judgeSettings(p, f), inst.routes()
+	if err := report.countRoutes(routes); err != nil {
 		return err
 	}
 	if len(routes) == 0 {
-		s.judgeTimers(p, route{}, report)
-		report.note(s.place, base...)
+		inst.judgeTimers(p, route{}, report)
+		report.add(inst.place, base...)
 		return nil
 	}
-	var left []string
+	var notEnabled []string
 	inherited := false
 	for _, r := range routes {
-		d := &decoder{lenient: !s.istio}
+		d := &decoder{lenient: !inst.istio}
 		e, err := r.effect(d)
 		if err != nil {
 			return err
 		}
-		report.note(r.place, s.judgeUnknown(d.unknown)...)
+		report.add(r.place, inst.judgeUnknown(d.unknown)...)
 		switch {
 		case e.disabled:
-			report.note(r.place, Finding{noFilter, "the filter is disabled for a route", "its " + unlimited, useExempt})
+			report.add(r.place, Finding{noFilter, "the filter is disabled for a route", "its " + uncounted, useExempt})
 			continue
-		case s.disabled && len(r.overrides) == 0:
-			left = append(left, r.place)
+		case inst.disabled && len(r.overrides) == 0:
+			notEnabled = append(notEnabled, r.place)
 			continue
 		case len(e.changes) == 0:
 			inherited = true
 		default:
-			for _, found := range s.judgeSettings(p, e.applied(f)) {
+			for _, found := range inst.judgeSettings(p, e.applied(f)) {
 				if slices.Contains(base, found) {
-					report.note(s.place, found)
+					report.add(inst.place, found)
 				} else {
-					report.note(r.place, found)
+					report.add(r.place, found)
 				}
 			}
 		}
 		// The filter runs on this route.
-		report.note(r.place, e.judgeDiversions(f)...)
-		report.note(r.place, judgeCopies(r)...)
-		s.judgeTimers(p, r, report)
+		report.add(r.place, e.judgeDiversions(f)...)
+		report.add(r.place, judgeDuplicates(r)...)
+		inst.judgeTimers(p, r, report)
 		if streamsBodies(p, e.applied(f)) {
-			report.note(r.place, s.judgeBodyCopy(r)...)
+			report.add(r.place, inst.judgeBodyCopy(r)...)
 		} else if f == nil {
-			report.note(r.place, s.judgeModulesPauses(r)...)
+			report.add(r.place, inst.judgeHiddenBodyCopy(r)...)
 		}
 	}
 	if inherited {
-		report.note(s.place, base...)
+		report.add(inst.place, base...)
 	}
-	if len(left) == len(routes) {
-		report.note(s.place, Finding{noFilter, "the filter is disabled, and no route enables it", unlimited, "enable it, on the listener or for each route"})
+	if len(notEnabled) == len(routes) {
+		report.add(inst.place, Finding{noFilter, "the filter is disabled, and no route enables it", uncounted, "enable it, on the listener or for each route"})
 		return nil
 	}
 	// A gateway's other routes may well lead to other services.
-	for _, place := range left {
-		report.note(place, Finding{uncovered, "a route does not enable the filter", "its " + unlimited, "enable it there, if that is the same service"})
+	for _, place := range notEnabled {
+		report.add(place, Finding{uncovered, "a route does not enable the filter", "its " + uncounted, "enable it there, if that is the same service"})
 	}
 	return nil
 }

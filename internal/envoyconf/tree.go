@@ -43,7 +43,7 @@ func camel(name string) string {
 	return strings.Join(words, "")
 }
 
-// items takes one value for a list of one, as Envoy does.
+// items gives a list's values. It treats a single value as a list of one, as Envoy does.
 func (t tree) items() (items []tree) {
 	list, ok := t.v.([]any)
 	if !ok && t.exists() {
@@ -87,10 +87,10 @@ func (t tree) texts() (texts []string) {
 
 func (t tree) name() string { return t.get("name").text() }
 
-// label is a name, or else a position.
+// label is for messages: t's name, or else its position, given its index i.
 func (t tree) label(i int) string { return cmp.Or(t.name(), "#"+strconv.Itoa(i+1)) }
 
-// unwrapped sees through the long form of a protobuf wrapper.
+// unwrapped gives x for a protobuf wrapper that is written in its long form, {value: x}.
 func (t tree) unwrapped() tree {
 	if t.fields() != nil {
 		return t.get("value")
@@ -103,8 +103,8 @@ func (t tree) isTrue() bool {
 	return slices.Contains([]string{"true", "yes", "on", "y"}, strings.ToLower(t.unwrapped().text()))
 }
 
-// is compares an enum, which may be written by name or by number, and is 0 if left out.
-func (t tree) is(name string, number float64) bool {
+// isEnum reports whether an enum has the value with this name and number. It may be written as either, and is 0 if left out.
+func (t tree) isEnum(name string, number float64) bool {
 	return strings.EqualFold(t.text(), name) || t.number(-1) == number || !t.exists() && number == 0
 }
 
@@ -117,7 +117,7 @@ func (t tree) number(otherwise float64) float64 {
 
 func (t tree) duration(otherwise time.Duration) time.Duration {
 	if t.fields() != nil {
-		return time.Duration(t.get("seconds").number(0)*1e9 + t.get("nanos").number(0))
+		return time.Duration(t.get("seconds").number(0)*float64(time.Second) + t.get("nanos").number(0))
 	}
 	if d, err := time.ParseDuration(t.text()); err == nil {
 		return d

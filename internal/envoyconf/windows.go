@@ -11,13 +11,22 @@ import (
 	"plimsoll/internal/policy"
 )
 
-// A waiter's body fills its HTTP/2 stream window. That window is also the most that a filter
-// may buffer, so each platform's is no smaller than what it gives an HTTP/1.1 client.
+// The HTTP/2 stream window that is generated for each platform, in bytes. A waiter's body fills it, so small is
+// good. But it is also the most that a filter may buffer, so it is no smaller than the platform's buffer for HTTP/1.1.
 const (
 	envoyStreamWindow   = 256 << 10
 	istioStreamWindow   = 1 << 20
 	gatewayStreamWindow = 64 << 10
 )
+
+// Envoy's defaults for a client's HTTP/2 connection.
+const (
+	defaultStreamWindow     = 16 << 20
+	defaultConnectionWindow = 24 << 20
+)
+
+// The range of --stream-window.
+const minStreamWindow, maxStreamWindow = 64 << 10, 1 << 30
 
 // largestWindow is the most that HTTP/2 allows.
 const largestWindow = math.MaxInt32
@@ -26,7 +35,8 @@ const largestWindow = math.MaxInt32
 // wait too, for more bytes, if its body is watched.
 func mostWaiters(p *policy.Policy) (n int64) {
 	for _, pool := range p.Pools {
-		if n += int64(pool.QueueSize); p.WatchBodies {
+		n += int64(pool.QueueSize)
+		if p.WatchBodies {
 			n += pool.Limit.Requests
 		}
 	}
@@ -44,20 +54,21 @@ func connectionWindow(p *policy.Policy, streamWindow int64) int64 {
 	return min(int64(1)<<bits.Len64(uint64(need-1)), largestWindow)
 }
 
-func (b blanks) setWindows(p *policy.Policy, streamWindow int64) {
-	b["stream_window"] = strconv.FormatInt(streamWindow, 10)
-	b["connection_window"] = strconv.FormatInt(connectionWindow(p, streamWindow), 10)
+func (values templateValues) setWindows(p *policy.Policy, streamWindow int64) {
+	values["stream_window"] = strconv.FormatInt(streamWindow, 10)
+	values["connection_window"] = strconv.FormatInt(connectionWindow(p, streamWindow), 10)
 }
 
 // judgeWindows looks at HTTP/2's flow control toward the clients.
-func (s *site) judgeWindows(p *policy.Policy) (found findings) {
+func (inst *instance) judgeWindows(p *policy.Policy) (found findings) {
 	// Nothing waits in shadow mode.
-	if p.Shadow || strings.EqualFold(s.manager.get("codec_type").text(), "HTTP1") {
+	if p.Shadow || strings.EqualFold(inst.manager.get("codec_type").text(), "HTTP1") {
 		return nil
 	}
-	options := s.manager.get("http2_protocol_options")
-	stream, connection := int64(options.get("initial_stream_window_size").number(16<<20)), int64(options.get("initial_connection_window_size").number(24<<20))
-	waiters := min(mostWaiters(p), int64(cmp.Or(options.get("max_concurrent_streams").number(0), envoyDefault)))
+	options := inst.manager.get("http2_protocol_options")
+	stream := int64(options.get("initial_stream_window_size").number(defaultStreamWindow))
+	connection := int64(options.get("initial_connection_window_size").number(defaultConnectionWindow))
+	waiters := min(mostWaiters(p), int64(cmp.Or(options.get("max_concurrent_streams").number(0), defaultMaxStreams)))
 	if stream > istioStreamWindow {
 		found.add(costly, "the HTTP/2 stream window is over 1MiB", "each waiting upload can fill it, in Envoy's memory", "set the windows as `extproc generate` does")
 	}

@@ -14,29 +14,29 @@ type httpFilter struct {
 	settings    tree
 	// disabled is true if it runs only on the routes that enable it.
 	disabled bool
-	// gaps says how its wrappers let requests by.
-	gaps findings
+	// bypasses has a finding for each way in which its wrappers let requests skip it.
+	bypasses findings
 }
 
 // httpFilters gives the filters that entries can run, in order, with their wrappers taken off.
 func (c *contents) httpFilters(entries ...tree) (filters []httpFilter) {
 	for i, entry := range entries {
 		f := httpFilter{name: entry.name(), entry: entry.name(), position: i, disabled: entry.get("disabled").isTrue()}
-		filters = append(filters, c.unwrap(f, first(entry.get("typed_config"), c.discovered[f.name].get("typed_config")), 0)...)
+		filters = append(filters, c.unwrap(f, firstPresent(entry.get("typed_config"), c.extensionConfigs[f.name].get("typed_config")), 0)...)
 	}
 	return filters
 }
 
-// maxWrappers ends a loop of filters that name each other.
+// maxWrappers limits the nesting of composite filters, which could otherwise name each other in a loop.
 const maxWrappers = 2
 
 func (c *contents) unwrap(f httpFilter, config tree, depth int) []httpFilter {
 	f.typeName, f.settings = config.unpack()
-	wrapper, matcher := f.settings, first(f.settings.get("xds_matcher"), f.settings.get("matcher"))
+	wrapper, matcher := f.settings, firstPresent(f.settings.get("xds_matcher"), f.settings.get("matcher"))
 	if strings.HasSuffix(f.typeName, ".ExtensionWithMatcher") {
 		f.typeName, f.settings = wrapper.get("extension_config", "typed_config").unpack()
 		if skips(matcher) {
-			f.gaps = append(slices.Clip(f.gaps), skippedByMatcher)
+			f.bypasses = append(slices.Clip(f.bypasses), skippedByMatcher)
 		}
 	}
 	if !strings.HasSuffix(f.typeName, ".composite.v3.Composite") || depth == maxWrappers {
@@ -47,31 +47,32 @@ func (c *contents) unwrap(f httpFilter, config tree, depth int) []httpFilter {
 
 // delegates gives the filters among which a composite filter chooses.
 func (c *contents) delegates(composite httpFilter, matcher tree, depth int) (filters []httpFilter) {
-	actions, runs := actionsOf(matcher), map[string]int{}
+	actions, uses := actionsOf(matcher), map[string]int{}
 	for _, action := range actions {
 		_, action = action.unpack()
 		named := composite.settings.get("named_filter_chains", action.get("filter_chain_name").text())
-		for _, delegate := range first(action.get("dynamic_config"), action.get("filter_chain", "typed_config"),
+		for _, delegate := range firstPresent(action.get("dynamic_config"), action.get("filter_chain", "typed_config"),
 			named.get("typed_config"), action.get("typed_config")).items() {
 			f := composite
 			if delegate.name() != f.name {
 				f.name += "/" + delegate.name()
 			}
 			if sample := action.get("sample_percent"); sample.exists() && fraction(sample.get("default_value")) < 1 {
-				f.gaps = append(slices.Clip(f.gaps), sampled)
+				f.bypasses = append(slices.Clip(f.bypasses), sampled)
 			}
-			if c.delegated++; c.delegated > maxDelegates {
+			c.delegateCount++
+			if c.delegateCount > maxDelegates {
 				return nil
 			}
-			filters = append(filters, c.unwrap(f, first(delegate.get("typed_config"), c.discovered[delegate.name()].get("typed_config")), depth+1)...)
+			filters = append(filters, c.unwrap(f, firstPresent(delegate.get("typed_config"), c.extensionConfigs[delegate.name()].get("typed_config")), depth+1)...)
 		}
 	}
 	for _, f := range filters {
-		runs[f.name]++
+		uses[f.name]++
 	}
 	for i, f := range filters {
-		if runs[f.name] < len(actions) || !hasDefault(matcher) {
-			filters[i].gaps = append(slices.Clip(f.gaps), conditional)
+		if uses[f.name] < len(actions) || !hasDefault(matcher) {
+			filters[i].bypasses = append(slices.Clip(f.bypasses), conditional)
 		}
 	}
 	return filters
@@ -80,10 +81,10 @@ func (c *contents) delegates(composite httpFilter, matcher tree, depth int) (fil
 const useExempt = "remove that; to let requests by, give them a rule with `exempt: true`"
 
 var (
-	skippedByMatcher = Finding{noFilter, "a matcher skips the filter for some requests", "those " + unlimited, useExempt}
-	sampled          = Finding{noFilter, "sample_percent runs the filter for only some requests", "the other " + unlimited,
+	skippedByMatcher = Finding{noFilter, "a matcher skips the filter for some requests", "those " + uncounted, useExempt}
+	sampled          = Finding{noFilter, "sample_percent runs the filter for only some requests", "the other " + uncounted,
 		"remove it; for a trial, put `mode: shadow` in the policy"}
-	conditional = Finding{uncovered, "a composite filter runs the filter only for the requests that match", "the other " + unlimited,
+	conditional = Finding{uncovered, "a composite filter runs the filter only for the requests that match", "the other " + uncounted,
 		"run it under on_no_match too, if they go to the same service"}
 )
 
@@ -115,9 +116,9 @@ func hasDefault(matcher tree) bool {
 func fraction(percent tree) float64 {
 	numerator, denominator := percent.get("numerator").number(0), percent.get("denominator")
 	switch {
-	case denominator.is("TEN_THOUSAND", 1):
+	case denominator.isEnum("TEN_THOUSAND", 1):
 		return numerator / 10_000
-	case denominator.is("MILLION", 2):
+	case denominator.isEnum("MILLION", 2):
 		return numerator / 1_000_000
 	}
 	return numerator / 100

@@ -7,7 +7,7 @@ import (
 )
 
 // Attribute is something that Envoy knows of a request and a client cannot set.
-// Several make a set.
+// Each is one bit, so a value can also be a set of them.
 type Attribute uint8
 
 // The attributes that a policy can read.
@@ -36,11 +36,11 @@ const (
 	RouteAttribute    = "xds.route_name"
 	// ClaimsNamespace is where the jwt_authn filter leaves what it has verified.
 	ClaimsNamespace = "envoy.filters.http.jwt_authn"
-	// LogNamespace is the metadata that says why a request was refused, and ShadowField whether it was let by all the same.
+	// LogNamespace is the metadata that says why a request was refused. Its ShadowField says whether shadow mode admitted it anyway.
 	LogNamespace = "plimsoll"
 	ShadowField  = "shadow"
-	// A filter tells the server which watch_bodies it was generated for, by the authority of its
-	// calls. Any other gRPC metadata would cost Envoy microseconds a request.
+	// A generated filter calls the server with one of these as its :authority, to say which value of
+	// watch_bodies it was generated for. Extra gRPC metadata would cost Envoy microseconds a request.
 	WatchingAuthority    = "watch-bodies.plimsoll"
 	NotWatchingAuthority = "no-watch-bodies.plimsoll"
 )
@@ -49,7 +49,7 @@ const (
 type source struct {
 	addresses netip.Prefix
 	identity  string
-	wildcard  bool // identity is only the beginning
+	wildcard  bool // identity is a prefix
 }
 
 func (s *source) UnmarshalText(t []byte) error {
@@ -69,6 +69,7 @@ func (s *source) UnmarshalText(t []byte) error {
 	return nil
 }
 
+// reads is the attribute that s is compared with.
 func (s source) reads() Attribute {
 	if s.identity != "" {
 		return Identity

@@ -22,7 +22,7 @@ func CopyClaims[C Claim[C]](p *Policy, req *Request, token C) {
 	}
 }
 
-// findClaim looks first for the whole name, and then down its dots.
+// findClaim looks for a claim with the whole name, such as org.id, and otherwise for id inside org.
 func findClaim[C Claim[C]](within C, name string) (string, bool) {
 	if whole, ok := within.Member(name); ok {
 		return whole.Text()
@@ -35,5 +35,5 @@ func findClaim[C Claim[C]](within C, name string) (string, bool) {
 	return "", false
 }
 
-// NumberClaim is the text that a number stands for.
+// NumberClaim gives a numeric claim as the text that a policy compares.
 func NumberClaim(n float64) string { return strconv.FormatFloat(n, 'f', -1, 64) }

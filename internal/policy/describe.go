@@ -28,21 +28,24 @@ func (p *Pool) Shares() (shares []Share) {
 	return shares
 }
 
+// maxRuleComparisons bounds the search for unreachable rules, which is quadratic for rules that the index cannot tell apart.
+const maxRuleComparisons = 3_000_000
+
 // Warnings lists what is valid but probably not meant.
 func (p *Policy) Warnings() (warnings []string) {
-	budget := 3_000_000 // rules that no index tells apart are compared in pairs
+	budget := maxRuleComparisons
 	for _, rule := range p.rules {
 		if budget < 0 {
 			warnings = append(warnings, fmt.Sprintf("the rules from line %d on are too many to check for unreachable ones", rule.line))
 			break
 		}
-		if earlier := p.hiddenBy(rule, &budget); earlier != nil {
+		if earlier := p.coveredBy(rule, &budget); earlier != nil {
 			warnings = append(warnings, fmt.Sprintf("rule %s on line %d is unreachable: %s on line %d matches all that it does; move it above",
 				rule.Name, rule.line, earlier.Name, earlier.line))
 		}
 	}
 	for _, rule := range p.rules {
-		for _, name := range rule.match.falsePatterns() {
+		for _, name := range rule.match.patternLookalikes() {
 			warnings = append(warnings, fmt.Sprintf("rule %s on line %d: a value for %s looks like a pattern, but must match letter for letter; %s",
 				rule.Name, rule.line, name, `a header or a parameter also takes {prefix: ...}, or "*" alone for any value`))
 		}
@@ -67,7 +70,7 @@ func (p *Policy) Warnings() (warnings []string) {
 		if len(shares) < 2 || shares[0].Priority != ledger.Critical {
 			continue
 		}
-		// A body is let in on the use before it, so it can reach past its ceiling.
+		// A request is admitted if use is under its ceiling beforehand, so its own body can take use past that ceiling.
 		if kept := shares[0].Ceiling.Bytes - shares[1].Ceiling.Bytes; kept > 0 && pool.MaxBody > kept {
 			warnings = append(warnings, fmt.Sprintf(
 				"pool %s: one %v body of %v could take the %v kept for critical; lower max_body or raise bytes",
@@ -77,10 +80,10 @@ func (p *Policy) Warnings() (warnings []string) {
 	return warnings
 }
 
-// cappingRules gives, for each pool, the rules that weigh its bodies by their size.
+// cappingRules gives, for each pool, the rules that weigh bodies by their size, and so apply the pool's max_body.
 func (p *Policy) cappingRules() map[*Pool][]*Rule {
 	rules := map[*Pool][]*Rule{}
-	for _, rule := range slices.Concat(p.rules, []*Rule{p.noRule}) {
+	for _, rule := range slices.Concat(p.rules, []*Rule{p.defaultRule}) {
 		if !rule.Exempt && !rule.body.fixed {
 			rules[rule.pool] = append(rules[rule.pool], rule)
 		}

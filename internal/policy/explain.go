@@ -18,13 +18,13 @@ func (p *Policy) Explain(w io.Writer, req *Request) error {
 		text += fmt.Sprintf("%-10s%s\n", name+":", fmt.Sprintf(format, args...))
 	}
 
-	if t.path != t.spelt {
+	if t.path != t.sent {
 		row("path", "matched as %q", t.path)
 	}
-	if first := p.index.first(&t, func(r *Rule) bool { return r.match.matches(&t) }); first != nil && (first.Exempt || first.lifts) && !first.match.matchesAsSpelt(&t) {
+	if first := p.index.first(&t, func(r *Rule) bool { return r.match.matches(&t) }); first != nil && (first.Exempt || first.raisesPriority) && !first.match.matchesAsSent(&t) {
 		row("note", "the rule on line %d exempts or lifts only a path that is spelt as it has it", first.line)
 	}
-	if c.Rule == p.noRule {
+	if c.Rule == p.defaultRule {
 		row("rule", "none matches")
 	} else {
 		row("rule", "%s, on line %d", c.Rule.Name, c.Rule.line)
@@ -51,10 +51,10 @@ func (p *Policy) Explain(w io.Writer, req *Request) error {
 
 func (p *Policy) explainBasis(b Basis) string {
 	return [...]string{
-		ByDefault:       "the default",
-		AsClaimed:       "from " + p.priority.field,
-		ClaimNotTrusted: "the default, as the caller is not in priority.trust",
-		ByRule:          "set by a rule",
+		ByDefault:   "the default",
+		AsRequested: "from " + p.priority.field,
+		NotTrusted:  "the default, as the caller is not in priority.trust",
+		ByRule:      "set by a rule",
 	}[b]
 }
 

@@ -24,10 +24,12 @@ func (v valueMatch) matches(value string) bool {
 	return strings.HasPrefix(value, string(v.Prefix.text))
 }
 
+// covers reports whether v matches every value that narrow does.
 func (v valueMatch) covers(narrow valueMatch) bool {
 	return v == narrow || v.exact == "" && v.matches(narrow.example())
 }
 
+// example is a value that v matches: the exact value or the prefix, whichever is set.
 func (v valueMatch) example() string { return string(v.exact + v.Prefix.text) }
 
 // A fieldMatch is a condition on a header or a query parameter.
@@ -42,16 +44,16 @@ func (f *fieldMatch) matches(fields []field) bool {
 	})
 }
 
-// isExact reports that it lists every value that matches.
+// isExact reports whether f has only exact values, so that a rule can be indexed by them.
 func (f *fieldMatch) isExact() bool {
 	return len(f.values) > 0 && !slices.ContainsFunc(f.values, func(v valueMatch) bool { return v.exact == "" })
 }
 
-// fieldMatches reads the conditions under at. Read gives the name of the field for each key.
-func fieldMatches(r *reader, at string, written map[string][]valueMatch, read func(key string) (string, error)) (all []fieldMatch) {
+// fieldMatches builds the conditions that are written under at. It calls register for each key, to get its field's name.
+func fieldMatches(r *reader, at string, written map[string][]valueMatch, register func(key string) (string, error)) (all []fieldMatch) {
 	for _, key := range slices.Sorted(maps.Keys(written)) {
 		values := written[key]
-		name, err := read(key)
+		name, err := register(key)
 		if err != nil {
 			r.failf(at+"."+key, "%v", err)
 		} else if len(values) == 0 || slices.Contains(values, valueMatch{}) && !r.failedUnder(at+"."+key) {
@@ -65,27 +67,27 @@ func fieldMatches(r *reader, at string, written map[string][]valueMatch, read fu
 	return all
 }
 
-func (p *Policy) readHeaderNamed(key string) (string, error) {
+func (p *Policy) registerHeaderKey(key string) (string, error) {
 	var name headerName
 	err := name.UnmarshalText([]byte(key))
-	return p.readHeader(name), err
+	return p.registerHeader(name), err
 }
 
-// queryMark keeps parameters apart from headers, as claimMark does claims.
-const queryMark = "parameter "
+// queryPrefix begins the name of a query parameter's field, so that no header can pass for one.
+const queryPrefix = "parameter "
 
-func (p *Policy) readParameter(key string) (string, error) {
-	p.queryNames[key] = queryMark + key
+func (p *Policy) registerParameter(key string) (string, error) {
+	p.queryNames[key] = queryPrefix + key
 	return p.queryNames[key], new(text).UnmarshalText([]byte(key))
 }
 
-// noteQuery copies the parameters that the policy reads. One with no = has an empty value.
-func (p *Policy) noteQuery(req *Request) {
+// copyQuery copies the parameters that the policy reads. One with no = has an empty value.
+func (p *Policy) copyQuery(req *Request) {
 	_, query, _ := strings.Cut(req.Path, "?")
 	for pair := range strings.SplitSeq(query, "&") {
 		name, value, _ := strings.Cut(pair, "=")
 		if known, ok := p.queryNames[unescape(name)]; ok {
-			req.headers = append(req.headers, field{known, unescape(value)})
+			req.fields = append(req.fields, field{known, unescape(value)})
 		}
 	}
 }
@@ -100,8 +102,8 @@ func unescape(text string) string {
 
 var likeAPattern = regexp.MustCompile(`\*|^\^|\$$|\(.*\|.*\)|\[.+-.+\]|\.\+|\\[dw.]`)
 
-// falsePatterns names the conditions with a value that its writer may have meant as a wildcard or an expression.
-func (m *matcher) falsePatterns() (names []string) {
+// patternLookalikes names the conditions whose value is matched literally, but was probably meant as a wildcard or a regular expression.
+func (m *matcher) patternLookalikes() (names []string) {
 	for _, f := range m.fields {
 		if slices.ContainsFunc(f.values, func(v valueMatch) bool { return likeAPattern.MatchString(v.example()) }) {
 			names = append(names, f.name)

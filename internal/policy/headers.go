@@ -32,10 +32,10 @@ const (
 var (
 	// DeadlineHeaders let a wait end once the client has no time left for an answer.
 	DeadlineHeaders = []string{grpcTimeoutHeader, connectTimeoutHeader, envoyTimeoutHeader}
-	// HintHeaders mark a client that waits before it uploads, a call that has timed out, a client that
-	// reads trailers, a request that Envoy has redirected itself, and a compressed body.
+	// HintHeaders improve decisions, but the limits hold without them. In order, they mark a client that waits before it uploads,
+	// a call that has timed out, a client that reads trailers, a request that Envoy has redirected itself, and a compressed body.
 	HintHeaders = append([]string{expectHeader, GRPCStatusHeader, teHeader, originalURLHeader}, encodingHeaders...)
-	// encodingHeaders are more than hints to a pool that weighs what is decoded.
+	// encodingHeaders become needed headers if any pool has weigh: decoded.
 	encodingHeaders = []string{contentEncodingHeader, grpcEncodingHeader, connectEncodingHeader}
 )
 

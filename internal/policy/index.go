@@ -21,7 +21,7 @@ func fileUnder[K comparable](m *map[K][]*Rule, key K, rule *Rule) {
 	(*m)[key] = append((*m)[key], rule)
 }
 
-// add must be called in the rules' order.
+// add files a rule under the first of its conditions that can be looked up. It must be called in the rules' order.
 func (x *index) add(rule *Rule) {
 	m := &rule.match
 	var prefixes []string
@@ -43,11 +43,11 @@ func (x *index) add(rule *Rule) {
 		for _, p := range m.Path {
 			fileUnder(&x.byPath, p.normal, rule)
 		}
-	case !anyOf(m.Regex, func(p pattern) bool { return p.segment() == "" }):
+	case !anyOf(m.Regex, func(p pattern) bool { return p.segment() == "" }): // there are some, and each has a segment
 		for _, p := range m.Regex {
 			fileUnder(&x.bySegment, p.segment(), rule)
 		}
-	case !anyOf(prefixes, func(p string) bool { return p == "" }):
+	case !anyOf(prefixes, func(p string) bool { return p == "" }): // there are some, and none is the root
 		for _, p := range prefixes {
 			fileUnder(&x.byPrefix, p, rule)
 			x.longestPrefix = max(x.longestPrefix, len(p))
@@ -90,7 +90,7 @@ func (x *index) first(t *target, accept func(*Rule) bool) (best *Rule) {
 		}
 	}
 	if len(x.bySegment) > 0 {
-		tried := make([]string, 0, 4) // so that a path cannot multiply the work by repeating itself
+		tried := make([]string, 0, 4) // so that a client cannot multiply the work by repeating a segment
 		for segment := range strings.SplitSeq(t.path, "/") {
 			if rules := x.bySegment[segment]; rules != nil && !slices.Contains(tried, segment) {
 				tried = append(tried, segment)
@@ -104,7 +104,7 @@ func (x *index) first(t *target, accept func(*Rule) bool) (best *Rule) {
 			try(x.byHostSuffix[string(t.host[start:])])
 		}
 	}
-	for _, h := range t.headers {
+	for _, h := range t.fields {
 		try(x.byHeader[h])
 	}
 	try(x.others)

@@ -12,7 +12,8 @@ import (
 type method string
 
 func (m *method) UnmarshalText(t []byte) error {
-	if *m = method(strings.ToUpper(string(t))); !httpguts.ValidHeaderFieldName(string(t)) || *m == "*" {
+	*m = method(strings.ToUpper(string(t)))
+	if !httpguts.ValidHeaderFieldName(string(t)) || *m == "*" {
 		return errors.New("write a method such as GET, or a list such as [PUT, POST]")
 	}
 	return nil
@@ -63,10 +64,10 @@ func (p *Policy) newMatcher(r *reader, at string, f matchFile) matcher {
 			r.failf(at+"."+key, "is empty; give it a value or remove it")
 		}
 	}
-	if r.blank[at] {
+	if r.empty[at] {
 		r.failf(at, "is empty, perhaps for want of indenting; write {} to match everything")
 	}
-	m.fields = append(fieldMatches(r, at+".headers", f.Headers, p.readHeaderNamed), fieldMatches(r, at+".query", f.Query, p.readParameter)...)
+	m.fields = append(fieldMatches(r, at+".headers", f.Headers, p.registerHeaderKey), fieldMatches(r, at+".query", f.Query, p.registerParameter)...)
 	for _, s := range f.Source {
 		p.Reads.Attributes |= s.reads()
 	}
@@ -80,16 +81,17 @@ func (p *Policy) newMatcher(r *reader, at string, f matchFile) matcher {
 // target is a request in the form that rules compare.
 type target struct {
 	*Request
-	spelt, path string
-	host        hostName
+	// sent is the path as the client wrote it, without the query, and path is its normal form.
+	sent, path string
+	host       hostName
 }
 
 func newTarget(req *Request) target {
-	spelt := cutQuery(req.Path)
-	return target{req, spelt, normalize(spelt), hostOf(req.Host)}
+	sent := cutQuery(req.Path)
+	return target{req, sent, normalize(sent), hostOf(req.Host)}
 }
 
-// anyOf is also true of a list that was left out.
+// anyOf reports whether holds is true of any item. An empty list is no condition, so it gives true.
 func anyOf[T any](list []T, holds func(T) bool) bool {
 	return len(list) == 0 || slices.ContainsFunc(list, holds)
 }
@@ -103,24 +105,24 @@ func (m *matcher) matches(t *target) bool {
 		return false
 	}
 	for i := range m.fields {
-		if !m.fields[i].matches(t.headers) {
+		if !m.fields[i].matches(t.fields) {
 			return false
 		}
 	}
 	return anyOf(m.Source, func(s source) bool { return s.matches(t.Request) }) &&
 		anyOf(m.Path, func(p urlPath) bool { return p.normal == t.path }) &&
-		anyOf(m.Prefix, func(p urlPath) bool { return under(t.path, p.normal) }) &&
+		anyOf(m.Prefix, func(p urlPath) bool { return hasPathPrefix(t.path, p.normal) }) &&
 		anyOf(m.Regex, func(p pattern) bool {
-			return p.matches(t.path) || strings.HasSuffix(t.spelt, "/") && p.matches(t.path+"/")
+			return p.matches(t.path) || strings.HasSuffix(t.sent, "/") && p.matches(t.path+"/")
 		})
 }
 
-// matchesAsSpelt is the further test for a rule that does a request a favour, as the
-// service may read an odd spelling as some other path.
-func (m *matcher) matchesAsSpelt(t *target) bool {
-	return anyOf(m.Path, func(p urlPath) bool { return p.written == t.spelt }) &&
-		anyOf(m.Prefix, func(p urlPath) bool { return under(t.spelt, p.written) }) &&
-		anyOf(m.Regex, func(p pattern) bool { return p.matches(t.spelt) })
+// matchesAsSent is the further test for a rule that exempts a request or raises its priority.
+// The service may read an odd spelling as some other path, which should not get that privilege.
+func (m *matcher) matchesAsSent(t *target) bool {
+	return anyOf(m.Path, func(p urlPath) bool { return p.written == t.sent }) &&
+		anyOf(m.Prefix, func(p urlPath) bool { return hasPathPrefix(t.sent, p.written) }) &&
+		anyOf(m.Regex, func(p pattern) bool { return p.matches(t.sent) })
 }
 
 // covers reports that m is sure to match whatever later does.
@@ -132,7 +134,7 @@ func (m *matcher) covers(later *matcher) bool {
 			return false
 		}
 	}
-	isUnder := func(prefix urlPath, p string) bool { return under(p, prefix.normal) }
+	isUnder := func(prefix urlPath, p string) bool { return hasPathPrefix(p, prefix.normal) }
 	return includes(m.Method, later.Method) && coversAll(m.Host, later.Host, hostName.covers) && includes(m.Route, later.Route) &&
 		coversAll(m.Source, later.Source, source.covers) &&
 		coversAll(m.Path, later.Path, func(a, b urlPath) bool { return a.normal == b.normal }) &&

@@ -59,7 +59,7 @@ func (d *duration) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// WholeSeconds rounds up, to one at least.
+// WholeSeconds rounds d up to whole seconds, and to at least one.
 func WholeSeconds(d time.Duration) time.Duration {
 	return max((d + time.Second - 1).Truncate(time.Second), time.Second)
 }
@@ -68,7 +68,7 @@ func WholeSeconds(d time.Duration) time.Duration {
 type Size int64
 
 var (
-	// No comma, which is a decimal point to some and a separator to others.
+	// A comma is refused, since it is a decimal point to some people and a thousands separator to others.
 	sizeForm = regexp.MustCompile(`^(?:\d+\s*[bB]?|\d+(?:\.\d+)?\s*(?i:[kmgtp](?:i|ib|b)))$`)
 	// To Kubernetes 512m is half a byte, and to Docker 512 MiB.
 	ambiguousSize = regexp.MustCompile(`^(\d+(?:\.\d+)?)\s*((?i)[kmgtp])$`)
@@ -97,7 +97,7 @@ func (s Size) String() string {
 	return fmt.Sprint(int64(s), "B")
 }
 
-// Rounded is for reading, not for a policy file.
+// Rounded gives an approximate size for people to read. Use String for a policy file.
 func (s Size) Rounded() string { return strings.ReplaceAll(humanize.IBytes(uint64(s)), " ", "") }
 
 // factor is in thousandths.

@@ -12,7 +12,7 @@ import (
 	"strings"
 )
 
-// cutQuery leaves the path as the client spelt it.
+// cutQuery leaves the path as the client sent it.
 func cutQuery(target string) string {
 	target, _, _ = strings.Cut(target, "?")
 	return target
@@ -25,23 +25,23 @@ var (
 
 // normalize gives every spelling of a path one form: parameters cut, escapes
 // decoded, slashes merged, dots resolved and no slash at the end.
-func normalize(spelt string) string {
-	if strings.ContainsAny(spelt, `;#%\`) {
-		// One at a time, so that a broken escape does not hide the sound ones.
-		spelt = escapes.ReplaceAllStringFunc(parameters.ReplaceAllLiteralString(spelt, ""), func(run string) string {
-			decoded, _ := url.PathUnescape(run) // the pattern allows only sound ones
+func normalize(sent string) string {
+	if strings.ContainsAny(sent, `;#%\`) {
+		// Each run of escapes is decoded by itself, so that a broken escape does not stop the valid ones from being decoded.
+		sent = escapes.ReplaceAllStringFunc(parameters.ReplaceAllLiteralString(sent, ""), func(run string) string {
+			decoded, _ := url.PathUnescape(run) // the pattern allows only valid ones
 			return decoded
 		})
-		spelt = strings.ReplaceAll(spelt, `\`, "/")
+		sent = strings.ReplaceAll(sent, `\`, "/")
 	}
-	if !strings.HasPrefix(spelt, "/") {
-		spelt = "/" + spelt
+	if !strings.HasPrefix(sent, "/") {
+		sent = "/" + sent
 	}
-	return path.Clean(spelt)
+	return path.Clean(sent)
 }
 
-// under reports whether p begins with the whole segments of prefix.
-func under(p, prefix string) bool {
+// hasPathPrefix reports whether p begins with the whole segments of prefix.
+func hasPathPrefix(p, prefix string) bool {
 	rest, ok := strings.CutPrefix(p, strings.TrimSuffix(prefix, "/"))
 	return ok && (rest == "" || rest[0] == '/')
 }
@@ -60,13 +60,16 @@ func (p *urlPath) UnmarshalText(t []byte) error {
 // pattern is a regular expression for a whole path.
 type pattern struct {
 	re *regexp.Regexp
-	// Every match begins with start and contains clue, which are far quicker to look for.
-	start, clue string
-	size        int // in instructions
+	// Every match begins with prefix and contains substring. Those are far quicker to test than the expression.
+	prefix, substring string
+	size              int // in instructions
 }
 
 // These bound the time and memory that expressions take, each and together.
 const maxPatternSize, maxPatternsSize = 10_000, 1_000_000
+
+// maxRoughSize refuses an expression without compiling it. It is ten times the real limit, since roughSize can overestimate.
+const maxRoughSize = 10 * maxPatternSize
 
 var errLargePattern = errors.New("write a smaller expression, with fewer repeats")
 
@@ -91,14 +94,15 @@ func (p *pattern) UnmarshalText(t []byte) error {
 		return fmt.Errorf("write an RE2 expression (%w)", cmp.Or(err, errors.New("this is empty")))
 	}
 	// A few kilobytes of repeats would take half a gigabyte to compile.
-	if roughSize(tree) > 10*maxPatternSize {
+	if roughSize(tree) > maxRoughSize {
 		return errLargePattern
 	}
 	program, err := syntax.Compile(tree.Simplify())
-	if p.size = len(program.Inst); err != nil || p.size > maxPatternSize {
+	p.size = len(program.Inst)
+	if err != nil || p.size > maxPatternSize {
 		return errLargePattern
 	}
-	// A decoded path can hold a newline, which must not help it past a dot.
+	// With the s flag a dot matches a newline too. Otherwise a client could avoid a rule by putting %0A in its path.
 	if p.re, err = regexp.Compile(`^(?s:` + string(t) + `)$`); err != nil {
 		return err
 	}
@@ -107,31 +111,32 @@ func (p *pattern) UnmarshalText(t []byte) error {
 		parts = tree.Sub
 	}
 	for i, part := range parts {
+		// Only an exact literal can be looked for as bytes. U+FFFD is not one, as it also matches any invalid UTF-8.
 		if literal := string(part.Rune); part.Op == syntax.OpLiteral && part.Flags&syntax.FoldCase == 0 && !strings.ContainsRune(literal, '\uFFFD') {
 			if i == 0 || i == 1 && parts[0].Op == syntax.OpBeginText {
-				p.start = literal
-			} else if len(literal) > len(p.clue) {
-				p.clue = literal
+				p.prefix = literal
+			} else if len(literal) > len(p.substring) {
+				p.substring = literal
 			}
 		}
 	}
-	if p.start != "" && p.start[0] != '/' {
+	if p.prefix != "" && p.prefix[0] != '/' {
 		return errors.New("it must match the whole path, so begin it with / or .*")
 	}
 	return nil
 }
 
 func (p pattern) matches(path string) bool {
-	return strings.HasPrefix(path, p.start) && strings.Contains(path, p.clue) && p.re.MatchString(path)
+	return strings.HasPrefix(path, p.prefix) && strings.Contains(path, p.substring) && p.re.MatchString(path)
 }
 
-// segment is a whole segment that every match has after its start, if one is known.
+// segment is a whole path segment that every match contains, or "" if none is known.
 func (p pattern) segment() string {
-	if parts := strings.Split(p.clue, "/"); len(parts) > 2 {
+	if parts := strings.Split(p.substring, "/"); len(parts) > 2 {
 		return slices.MaxFunc(parts[1:len(parts)-1], func(a, b string) int { return len(a) - len(b) })
 	}
 	return ""
 }
 
-// directory is the whole segments that every match is under.
-func (p pattern) directory() string { return p.start[:max(strings.LastIndexByte(p.start, '/'), 0)] }
+// directory is the whole segments that every match begins with: /a/b for /a/b/c.*.
+func (p pattern) directory() string { return p.prefix[:max(strings.LastIndexByte(p.prefix, '/'), 0)] }

@@ -1,4 +1,9 @@
 // Package policy reads the policy file, and classes a request by it.
+//
+// [Parse] reads the YAML into the types of file.go, checks them, and builds a [Policy]. As it
+// goes, it registers the headers, claims and attributes that the policy depends on. For each
+// request, a front end copies just those into a [Request], with [Policy.CopyHeader] and the
+// like. [Policy.Classify] then finds the request's rule, pool, priority, tenant and weight.
 package policy
 
 import (
@@ -34,21 +39,22 @@ type Policy struct {
 	// Text is the file as it was written.
 	Text string
 
-	blank    bool // the file says nothing
-	priority priorities
-	tenant   tenants
-	rules    []*Rule
-	noRule   *Rule
-	index    index
+	empty       bool // the file says nothing
+	priority    priorities
+	tenant      tenants
+	rules       []*Rule
+	defaultRule *Rule // for a request that matches none of the rules
+	index       index
 
-	headerNames   map[string]string // to itself, so that a request copies no name
-	queryNames    map[string]string // to the name of its field in a Request
-	headerLengths uint64            // a bit for the length of each name, modulo 64
+	// These map each registered header and query parameter to the name of its field in a
+	// Request. Requests share those strings, and so need not allocate a name.
+	headerNames, queryNames map[string]string
+	headerLengths           uint64 // the lengthBit of each name in headerNames
 }
 
 // Default is the policy when there is no file.
 func Default() *Policy {
-	p, _ := Parse("", nil) // nothing to be wrong
+	p, _ := Parse("", nil) // empty text cannot fail
 	return p
 }
 
@@ -68,13 +74,13 @@ func Load(path string) (*Policy, error) {
 // empty file, which is far more often a write gone wrong than a wish for the defaults.
 func ParseFile(path string, text []byte) (*Policy, error) {
 	p, err := Parse(path, text)
-	if err == nil && p.blank && path != "" {
+	if err == nil && p.empty && path != "" {
 		return nil, fmt.Errorf("%s is empty; write {} for the defaults", path)
 	}
 	return p, err
 }
 
-// Read stops once the file is too long for Parse.
+// Read returns a file's text. It stops one byte past MaxFileSize, which is enough for Parse to refuse it.
 func Read(path string) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -89,7 +95,7 @@ func Parse(name string, text []byte) (*Policy, error) {
 	if len(text) > MaxFileSize {
 		return nil, fmt.Errorf("%s: a policy may be %v at most", name, Size(MaxFileSize))
 	}
-	r := &reader{name: name, text: text, lines: map[string]int{}, blank: map[string]bool{}}
+	r := &reader{name: name, text: text, lines: map[string]int{}, empty: map[string]bool{}}
 	var f file
 	f.setDefaults()
 	root := r.document()
@@ -101,7 +107,7 @@ func Parse(name string, text []byte) (*Policy, error) {
 		WatchBodies:     bool(f.WatchBodies),
 		ChoseWatching:   r.has("watch_bodies"),
 		Text:            string(text),
-		blank:           root == nil,
+		empty:           root == nil,
 		queryNames:      map[string]string{},
 		headerNames:     map[string]string{},
 	}
@@ -120,7 +126,7 @@ func Parse(name string, text []byte) (*Policy, error) {
 	return p, nil
 }
 
-// document finds the one YAML document that says anything, or nil.
+// document returns the root of the file's one non-empty YAML document, or nil if there is none.
 func (r *reader) document() (root *yaml.Node) {
 	documents, err := yamldoc.Parse(r.text, maxValues)
 	if errors.Is(err, yamldoc.ErrTooLarge) {

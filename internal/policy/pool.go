@@ -26,11 +26,11 @@ type Pool struct {
 	Thresholds ledger.Thresholds
 	QueueSize  int
 	QueueWait  time.Duration
-	ShedEarly  bool
+	ShedEarly  bool // queue.order is adaptive
 	Shared     bool
 	Overtake   bool
 	Linger     time.Duration
-	// AdaptiveMin is the least that a moving limit may be, or 0 if it is fixed.
+	// AdaptiveMin is the least that an adaptive limit may be, or 0 if the pool is not adaptive.
 	AdaptiveMin int64
 	TenantMax   int // in percent
 	// MinUploadRate is in bytes a second. With 0, no upload counts as stalled.
@@ -39,7 +39,7 @@ type Pool struct {
 	Shadow        bool
 	// OwnMode is true if Shadow is the pool's own choice, and not the file's.
 	OwnMode bool
-	// Reached says which priorities the policy lets come here.
+	// Reached says which priorities a request in this pool can have.
 	Reached [ledger.NumPriorities]bool
 }
 
@@ -62,7 +62,8 @@ func (p *Pool) Settings(limit ledger.Amount) ledger.Settings {
 // TimerMargin is how much longer than a wait Envoy's timer should run.
 const TimerMargin = 2 * time.Second
 
-// LongestWait counts pools with no queue too, since a top-up waits regardless.
+// LongestWait is the largest queue.wait. It includes pools whose queue.size is 0,
+// since an admitted body that needs more bytes can wait even there.
 func (p *Policy) LongestWait() (wait time.Duration) {
 	for _, pool := range p.Pools {
 		wait = max(wait, pool.QueueWait)
@@ -70,7 +71,7 @@ func (p *Policy) LongestWait() (wait time.Duration) {
 	return wait
 }
 
-// Heavy reports a weight of more than a slot's worth of bytes.
+// Heavy reports whether weight is more than the pool's bytes divided by its slots.
 func (p *Pool) Heavy(weight int64) bool { return weight > p.Limit.Bytes/p.Limit.Requests }
 
 // A pool's name goes into metric labels and keys in a store.
@@ -135,7 +136,7 @@ func (p *Policy) addPool(r *reader, name string, f poolFile, reply replyFile) {
 	if pool.OwnMode {
 		pool.Shadow = f.Mode == shadowMode
 	}
-	if r.blank[at+".adaptive"] {
+	if r.empty[at+".adaptive"] {
 		r.failf(at+".adaptive", "is empty; write {} to turn it on, or remove it")
 	}
 	if r.has(at + ".adaptive") {
@@ -146,7 +147,7 @@ func (p *Policy) addPool(r *reader, name string, f poolFile, reply replyFile) {
 	}
 	if pool.Decodes {
 		for _, name := range encodingHeaders {
-			p.readHeader(headerName(name))
+			p.registerHeader(headerName(name))
 		}
 	}
 	p.Pools = append(p.Pools, pool)
@@ -155,8 +156,8 @@ func (p *Policy) addPool(r *reader, name string, f poolFile, reply replyFile) {
 func (p *Pool) setThresholds(r *reader, written map[string]percent) {
 	at := "pools." + p.Name + ".thresholds"
 	p.Thresholds = ledger.DefaultThresholds
-	if !r.has(at) || r.blank[at] {
-		// Room is kept only for priorities that can come.
+	if !r.has(at) || r.empty[at] {
+		// By default, the highest priority that can reach the pool may use all of it.
 		for priority := range slices.Index(p.Reached[:], true) + 1 {
 			p.Thresholds[priority] = 100
 		}

@@ -8,12 +8,12 @@ import (
 	"plimsoll/internal/ledger"
 )
 
-// priorities says what priority a request may claim.
+// priorities says which priorities a request may ask for, and how.
 type priorities struct {
 	field      string                     // the header or claim; empty for none
 	names      map[string]ledger.Priority // in lower case
-	fallback   ledger.Priority
-	restricted bool
+	byDefault  ledger.Priority
+	restricted bool // priority.trust is set, even if to an empty list
 	trust      []source
 }
 
@@ -29,9 +29,9 @@ func (p *Policy) setPriorities(r *reader, f priorityFile) {
 		mapped[name] = ledger.Priority(f.Map[written])
 	}
 	p.priority = priorities{
-		field:      p.readHeader(f.Header) + p.readClaim(f.Claim),
+		field:      p.registerHeader(f.Header) + p.registerClaim(f.Claim),
 		names:      maps.Clone(builtInNames),
-		fallback:   ledger.Priority(f.Default),
+		byDefault:  ledger.Priority(f.Default),
 		restricted: r.has("priority.trust"),
 		trust:      f.Trust,
 	}
@@ -41,12 +41,12 @@ func (p *Policy) setPriorities(r *reader, f priorityFile) {
 	}
 }
 
-// claimable says which priorities a request can have when no rule sets one.
-func (p *priorities) claimable() (reached [ledger.NumPriorities]bool) {
-	reached[p.fallback] = true
+// requestable says which priorities a request can have when no rule sets one.
+func (p *priorities) requestable() (reached [ledger.NumPriorities]bool) {
+	reached[p.byDefault] = true
 	if p.field != "" {
 		for _, priority := range p.names {
-			reached[priority] = priority >= p.fallback || !p.restricted || len(p.trust) > 0
+			reached[priority] = priority >= p.byDefault || !p.restricted || len(p.trust) > 0
 		}
 	}
 	return reached
@@ -58,22 +58,22 @@ type Basis uint8
 // The possible reasons.
 const (
 	ByDefault Basis = iota
-	AsClaimed
-	ClaimNotTrusted
+	AsRequested
+	NotTrusted
 	ByRule
 )
 
 func (p *priorities) of(req *Request) (ledger.Priority, Basis) {
-	value, ok := req.only(p.field)
+	value, ok := req.singleValue(p.field)
 	if !ok {
-		return p.fallback, ByDefault
+		return p.byDefault, ByDefault
 	}
-	switch claimed, known := p.names[strings.ToLower(value)]; {
+	switch requested, known := p.names[strings.ToLower(value)]; {
 	case !known:
-		return p.fallback, ByDefault
-	case claimed < p.fallback && p.restricted && !slices.ContainsFunc(p.trust, func(s source) bool { return s.matches(req) }):
-		return p.fallback, ClaimNotTrusted
+		return p.byDefault, ByDefault
+	case requested < p.byDefault && p.restricted && !slices.ContainsFunc(p.trust, func(s source) bool { return s.matches(req) }):
+		return p.byDefault, NotTrusted
 	default:
-		return claimed, AsClaimed
+		return requested, AsRequested
 	}
 }

@@ -49,9 +49,9 @@ func (r *Request) InJSON() bool {
 	return r.Protocol() != HTTP && strings.Contains(r.ContentType, "+json")
 }
 
-// IsCall reports a body of messages that each begin with their length. That lifts the cap
-// from the body as a whole, so the path too must be that of a call: /package.Service/Method,
-// or with no package, a capital letter in either name.
+// IsCall reports whether the body is gRPC-style messages that each begin with their length. Then max_body
+// caps each message and not the whole body, so a content type alone is not enough. The path must
+// also be that of a call: /package.Service/Method, or with no package, a capital letter in either name.
 func (r *Request) IsCall() bool {
 	if p := r.Protocol(); p == HTTP || p == GRPCWebText || r.Method != http.MethodPost {
 		return false

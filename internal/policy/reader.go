@@ -20,9 +20,9 @@ type reader struct {
 	name         string
 	text         []byte
 	lines        map[string]int  // by path, such as pools.default.bytes
-	blank        map[string]bool // keys with nothing under them
+	empty        map[string]bool // keys with nothing under them
 	faults       []fault
-	patternsSize int
+	patternsSize int // the instructions in all the regular expressions so far
 }
 
 type fault struct {
@@ -32,7 +32,8 @@ type fault struct {
 
 func (r *reader) has(path string) bool { return r.lines[path] > 0 }
 
-// failf reports a fault at path. Only its first counts, as the rest follow from it.
+// failf reports a fault at path. Only a path's first fault is kept, since later ones usually follow from it.
+// A key that is not in the file gets the line of its nearest parent that is.
 func (r *reader) failf(path, format string, args ...any) {
 	if r.failed(path) {
 		return
@@ -64,11 +65,12 @@ func (r *reader) needOne(parent string, dependents []string, keys ...string) {
 // maxFaults is more than anyone reads.
 const maxFaults = 100
 
+// failed reports whether path has a fault already, or the file has too many to take more.
 func (r *reader) failed(path string) bool {
 	return len(r.faults) >= maxFaults || slices.ContainsFunc(r.faults, func(f fault) bool { return f.path == path })
 }
 
-// failedUnder reports a fault in anything that path contains.
+// failedUnder reports whether any item of the list at path has a fault.
 func (r *reader) failedUnder(path string) bool {
 	return slices.ContainsFunc(r.faults, func(f fault) bool { return strings.HasPrefix(f.path, path+"[") })
 }
@@ -83,7 +85,8 @@ func (r *reader) failYAML(path string, err error) {
 	for _, e := range all.Errors {
 		text := strings.TrimSpace(e.Message + " " + e.ContextMsg)
 		// Quoting the line shows up a tab or an odd space, which an editor would not.
-		if lines := bytes.SplitN(r.text, []byte("\n"), e.Mark.Line+1); path == "" && 0 < e.Mark.Line && e.Mark.Line <= len(lines) {
+		lines := bytes.SplitN(r.text, []byte("\n"), e.Mark.Line+1)
+		if path == "" && 0 < e.Mark.Line && e.Mark.Line <= len(lines) {
 			text += fmt.Sprintf(", at %+.60q", redact(string(lines[e.Mark.Line-1])))
 		}
 		r.faults = append(r.faults, fault{max(e.Mark.Line, 1), path, text})
@@ -99,6 +102,7 @@ func (r *reader) err() error {
 	return errors.Join(errs...)
 }
 
+// read fills out from n. A type with UnmarshalText takes a single value, a slice takes a list, and a struct or map takes a mapping.
 func (r *reader) read(n *yaml.Node, out reflect.Value, path string) {
 	if d, ok := out.Addr().Interface().(interface{ setDefaults() }); ok {
 		d.setDefaults()
@@ -124,7 +128,7 @@ func (r *reader) read(n *yaml.Node, out reflect.Value, path string) {
 			r.patternsSize += p.size
 		}
 	case null:
-		r.blank[path] = true
+		r.empty[path] = true
 	case out.Kind() == reflect.Slice:
 		r.readList(n, out, path)
 	case n.Kind != yaml.MappingNode:

@@ -20,7 +20,7 @@ type Request struct {
 	AsksFirst bool
 	// Deadline is how long the request can afford to wait, or 0 for no limit.
 	Deadline time.Duration
-	// RedirectedFrom is the URL of the request that Envoy has redirected itself to make this one.
+	// RedirectedFrom is the original URL, if Envoy made this request by following a redirect itself.
 	RedirectedFrom string
 	// HasBody is false when the headers end the request.
 	HasBody bool
@@ -35,7 +35,7 @@ type Request struct {
 	readsTrailers bool
 	// encoding is of the whole body, and messageEncoding of a call's messages.
 	encoding, messageEncoding body.Encoding
-	headers                   []field // the others that the policy reads, and its claims and parameters
+	fields                    []field // the headers, claims and query parameters that the policy has registered
 }
 
 type field struct{ name, value string }
@@ -60,38 +60,43 @@ func (r Reads) Names() []string {
 	return names
 }
 
-// claimMark keeps claims apart from headers, none of which has a space in its name.
-const claimMark = "claim "
+// claimPrefix begins the name of a claim's field. No header can pass for one, since a header's name cannot have a space.
+const claimPrefix = "claim "
 
-// readHeader and readClaim return the name to look for in a Request.
-func (p *Policy) readHeader(h headerName) string {
+// lengthBit stands for a name's length in a 64-bit set.
+func lengthBit(length int) uint64 { return 1 << (length % 64) }
+
+// registerHeader and registerClaim record that the policy depends on a header or claim, so that
+// it is copied into each Request. They return the name of its field there.
+func (p *Policy) registerHeader(h headerName) string {
 	name := string(h)
 	if _, known := p.headerNames[name]; !known && name != "" {
 		p.headerNames[name] = name
-		p.headerLengths |= 1 << (len(name) % 64)
+		p.headerLengths |= lengthBit(len(name))
 		p.Reads.Headers = append(p.Reads.Headers, name)
 	}
 	return name
 }
 
-func (p *Policy) readClaim(name text) string {
+func (p *Policy) registerClaim(name text) string {
 	if name == "" {
 		return ""
 	}
 	if !slices.Contains(p.Reads.Claims, string(name)) {
 		p.Reads.Claims = append(p.Reads.Claims, string(name))
 	}
-	return claimMark + string(name)
+	return claimPrefix + string(name)
 }
 
 // CopyHeader copies a header into req if the policy reads it. The name is in lower case.
 func (p *Policy) CopyHeader(req *Request, name, value []byte) {
 	switch string(name) {
 	case methodHeader:
-		req.Method = usually(value, http.MethodGet, http.MethodPost)
+		req.Method = intern(value, http.MethodGet, http.MethodPost)
 	case pathHeader:
-		if req.Path = string(value); len(p.queryNames) > 0 {
-			p.noteQuery(req)
+		req.Path = string(value)
+		if len(p.queryNames) > 0 {
+			p.copyQuery(req)
 		}
 	case HostHeader:
 		if p.Reads.Host {
@@ -100,13 +105,13 @@ func (p *Policy) CopyHeader(req *Request, name, value []byte) {
 	case contentLengthHeader:
 		req.ContentLength = string(value)
 	case contentTypeHeader:
-		req.ContentType = usually(value, "application/grpc", "application/json")
+		req.ContentType = intern(value, "application/grpc", "application/json")
 	case contentEncodingHeader:
 		req.encoding = req.encoding.Then(value)
 	case grpcEncodingHeader, connectEncodingHeader:
 		req.messageEncoding = req.messageEncoding.Then(value)
 	case teHeader:
-		req.readsTrailers = true // Envoy lets no other value by
+		req.readsTrailers = true // Envoy removes any value but "trailers"
 	case expectHeader:
 		req.AsksFirst = true
 	case upgradeHeader:
@@ -124,21 +129,21 @@ func (p *Policy) CopyHeader(req *Request, name, value []byte) {
 			req.limitWait(value, time.Millisecond)
 		}
 	}
-	// Most headers can be passed over by the length of their name.
-	if p.headerLengths&(1<<(len(name)%64)) != 0 {
+	// The length of its name rules out most headers, which saves a map lookup.
+	if p.headerLengths&lengthBit(len(name)) != 0 {
 		if known, ok := p.headerNames[string(name)]; ok {
-			req.headers = append(req.headers, field{known, string(value)})
+			req.fields = append(req.fields, field{known, string(value)})
 		}
 	}
 }
 
-// Compressed reports a body that is, or whose messages may be.
+// Compressed reports whether the body is compressed, or its messages may be.
 func (r *Request) Compressed() bool {
 	return r.HasBody && (r.encoding != body.Identity || r.messageEncoding != body.Identity)
 }
 
-// usually is string(value), with no allocation for the two usual values.
-func usually(value []byte, first, second string) string {
+// intern is string(value), with no allocation for the two usual values.
+func intern(value []byte, first, second string) string {
 	switch string(value) {
 	case first:
 		return first
@@ -150,23 +155,27 @@ func usually(value []byte, first, second string) string {
 
 // Reset empties r, and keeps its memory for the next request.
 func (r *Request) Reset() {
-	clear(r.headers)
-	*r = Request{headers: r.headers[:0]}
+	clear(r.fields)
+	*r = Request{fields: r.fields[:0]}
 }
 
 var grpcUnits = map[byte]time.Duration{
 	'H': time.Hour, 'M': time.Minute, 'S': time.Second, 'm': time.Millisecond, 'u': time.Microsecond, 'n': time.Nanosecond,
 }
 
-// limitWait ignores a timeout that is malformed, or longer than any wait.
+// A wait ends a little before the client's timeout, so that the refusal has time to reach it.
+// The margin is a tenth of the timeout, up to maxRefusalMargin.
+const refusalMarginDivisor, maxRefusalMargin = 10, 50 * time.Millisecond
+
+// limitWait lowers Deadline to suit a client's timeout. It ignores one that is malformed, or far longer than any wait.
 func (r *Request) limitWait(number []byte, unit time.Duration) {
 	n, err := strconv.ParseUint(string(number), 10, 63)
 	if err != nil || unit == 0 || time.Duration(n) > 2*MaxDuration/unit {
 		return
 	}
-	// A little is left for the refusal to reach the client.
 	timeout := time.Duration(n) * unit
-	if wait := max(timeout-min(timeout/10, 50*time.Millisecond), 1); r.Deadline == 0 || wait < r.Deadline {
+	wait := max(timeout-min(timeout/refusalMarginDivisor, maxRefusalMargin), time.Nanosecond) // 0 would mean no deadline
+	if r.Deadline == 0 || wait < r.Deadline {
 		r.Deadline = wait
 	}
 }
@@ -182,7 +191,8 @@ func (p *Policy) CopyAttribute(req *Request, name, value []byte) {
 
 // CopyAttribute takes the value that Envoy gives for one attribute.
 func (r *Request) CopyAttribute(a Attribute, value []byte) {
-	switch r.Sent |= a; a {
+	r.Sent |= a
+	switch a {
 	case Address:
 		// A caller on a Unix socket has no address, and is in no range.
 		withPort, _ := netip.ParseAddrPort(string(value))
@@ -194,16 +204,16 @@ func (r *Request) CopyAttribute(a Attribute, value []byte) {
 	}
 }
 
-// AddClaim adds a claim of a verified JWT. Envoy may hold a token under several names.
+// AddClaim adds a claim of a verified JWT. Envoy may hold one token under several names, so an exact repeat is dropped.
 func (r *Request) AddClaim(name, value string) {
-	if claim := (field{claimMark + name, value}); !slices.Contains(r.headers, claim) {
-		r.headers = append(r.headers, claim)
+	if claim := (field{claimPrefix + name, value}); !slices.Contains(r.fields, claim) {
+		r.fields = append(r.fields, claim)
 	}
 }
 
-// only returns the value of a header or claim that is there exactly once.
-func (r *Request) only(name string) (value string, ok bool) {
-	for _, h := range r.headers {
+// singleValue returns the value of a header or claim that is there exactly once.
+func (r *Request) singleValue(name string) (value string, ok bool) {
+	for _, h := range r.fields {
 		if h.name == name {
 			if ok {
 				return "", false
@@ -215,28 +225,29 @@ func (r *Request) only(name string) (value string, ok bool) {
 }
 
 // ShownPath is the path without its query or parameters, which can carry a session. A long one loses its middle.
-func (r *Request) ShownPath() string { return shown(r.Path) }
+func (r *Request) ShownPath() string { return shownPath(r.Path) }
 
 // ShownRedirect is ShownPath for the request that was redirected.
 func (r *Request) ShownRedirect() string {
 	_, address, _ := strings.Cut(r.RedirectedFrom, "://")
-	return shown(address[max(strings.IndexByte(address, '/'), 0):])
+	return shownPath(address[max(strings.IndexByte(address, '/'), 0):])
 }
 
-func shown(target string) string {
+func shownPath(target string) string {
 	path, _, _ := strings.Cut(cutQuery(target), ";")
-	if len(target) > longestShown {
+	if len(target) > maxShown {
 		return strings.Clone(Shorten(path)) // a slice would keep all of the target in memory
 	}
 	return path
 }
 
-const longestShown = 300
+// maxShown is the most bytes of a path or name that are shown.
+const maxShown = 300
 
 // Shorten takes the middle out of long text, since paths and names often differ only at one end. It cuts between characters.
 func Shorten(text string) string {
-	const head, tail = 2 * longestShown / 3, longestShown / 3
-	if len(text) <= longestShown {
+	const head, tail = 2 * maxShown / 3, maxShown / 3
+	if len(text) <= maxShown {
 		return text
 	}
 	return strings.ToValidUTF8(text[:head], "") + "…" + strings.ToValidUTF8(text[len(text)-tail:], "")

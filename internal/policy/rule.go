@@ -13,7 +13,7 @@ import (
 // MaxRules is far more than anyone writes by hand.
 const MaxRules = 20_000
 
-// Rule is one entry of rules, or the absence of one.
+// Rule is one entry of rules, or the default that applies when none matches.
 type Rule struct {
 	Name    string // empty when no rule matched
 	Exempt  bool
@@ -26,11 +26,11 @@ type Rule struct {
 	scale          body.Scale
 	body           bodyRule
 	maxBody        Size // only with a fixed body, and 0 for no cap
-	lifts          bool // its priority is above the default
+	raisesPriority bool // its priority is above the default
 }
 
 func (p *Policy) setRules(r *reader, files []ruleFile) {
-	p.noRule = &Rule{pool: p.Pools[0], scale: body.Unscaled}
+	p.defaultRule = &Rule{pool: p.Pools[0], scale: body.Unscaled}
 	if len(files) > MaxRules {
 		r.failf("rules", "there may be %d at most", MaxRules)
 		return
@@ -52,7 +52,7 @@ func (p *Policy) setRules(r *reader, files []ruleFile) {
 		named[rule.Name] = true
 		if r.has(at + ".priority") {
 			rule.priority = new(ledger.Priority(f.Priority))
-			rule.lifts = *rule.priority < p.priority.fallback
+			rule.raisesPriority = *rule.priority < p.priority.byDefault
 		}
 		if rule.pool == nil {
 			r.failf(at+".pool", "there is no such pool as %.80q; add it under pools, or name one of these: %s", f.Pool, p.poolNames())
@@ -87,7 +87,7 @@ func (rule *Rule) check(r *reader, at string) {
 	case rule.maxBody == 0:
 		r.failf(key, "must be more than 0; leave it out for no cap")
 	}
-	// One stray dash parts a match from its action, and would exempt everything.
+	// A stray dash in the YAML makes two rules of a match and its exempt, and the second would exempt everything.
 	if rule.Exempt && !r.has(at+".match") {
 		r.failf(at+".exempt", "has no match, so it would exempt every request; add one, or write match: {} if that is meant")
 	}
@@ -98,34 +98,36 @@ func (rule *Rule) check(r *reader, at string) {
 	}
 }
 
-// rulesFor finds the rule that decides, and the one that decides the priority. They
-// differ when an odd spelling forfeits a lift, which must not also change the pool.
+// rulesFor finds the request's rule, and the rule that gives its priority. They differ if the first
+// raises the priority, but does not match the path as it was sent. The request then loses the
+// higher priority, but keeps the rest of the rule, or an odd spelling could choose its pool.
 func (p *Policy) rulesFor(req *Request) (rule, forPriority *Rule) {
 	if len(p.rules) == 0 {
-		return p.noRule, p.noRule
+		return p.defaultRule, p.defaultRule
 	}
 	t := newTarget(req)
-	first := func(strictOnLifts bool) *Rule {
+	first := func(strictOnPriority bool) *Rule {
 		return cmp.Or(p.index.first(&t, func(r *Rule) bool {
-			favour := r.Exempt || r.lifts && strictOnLifts
-			return r.match.matches(&t) && (!favour || r.match.matchesAsSpelt(&t))
-		}), p.noRule)
+			privileged := r.Exempt || r.raisesPriority && strictOnPriority
+			return r.match.matches(&t) && (!privileged || r.match.matchesAsSent(&t))
+		}), p.defaultRule)
 	}
-	if rule = first(false); rule.lifts && !rule.match.matchesAsSpelt(&t) {
+	rule = first(false)
+	if rule.raisesPriority && !rule.match.matchesAsSent(&t) {
 		return rule, first(true)
 	}
 	return rule, rule
 }
 
-// hiddenBy finds an earlier rule that matches all that rule does. It takes each
+// coveredBy finds an earlier rule that matches all that rule does. It takes each
 // comparison from the budget.
-func (p *Policy) hiddenBy(rule *Rule, budget *int) *Rule {
-	// Such a rule must match any one request that this one does.
+func (p *Policy) coveredBy(rule *Rule, budget *int) *Rule {
+	// Such a rule matches every request that this one does, so one sample request is enough to find it in the index.
 	m := &rule.match
 	sample := target{Request: &Request{Route: string(firstOf(m.Route))}, host: firstOf(m.Host)}
 	sample.path = cmp.Or(firstOf(m.Path).normal, firstOf(m.Prefix).normal, firstOf(m.Regex).directory()+"/"+firstOf(m.Regex).segment())
 	for _, f := range m.fields {
-		sample.headers = append(sample.headers, field{f.name, firstOf(f.values).example()})
+		sample.fields = append(sample.fields, field{f.name, firstOf(f.values).example()})
 	}
 	if first := p.index.first(&sample, func(r *Rule) bool {
 		*budget--
@@ -143,15 +145,15 @@ func firstOf[T any](list []T) (first T) {
 	return first
 }
 
-// markReached notes which priorities the policy lets into each pool.
+// markReached records which priorities the policy lets into each pool.
 func (p *Policy) markReached() {
-	claimable := p.priority.claimable()
-	for _, rule := range slices.Concat(p.rules, []*Rule{p.noRule}) {
+	requestable := p.priority.requestable()
+	for _, rule := range slices.Concat(p.rules, []*Rule{p.defaultRule}) {
 		if rule.Exempt || rule.pool == nil {
 			continue
 		}
 		for _, priority := range ledger.Priorities {
-			if rule.priority == nil && claimable[priority] || rule.priority != nil && *rule.priority == priority {
+			if rule.priority == nil && requestable[priority] || rule.priority != nil && *rule.priority == priority {
 				rule.pool.Reached[priority] = true
 			}
 		}

@@ -62,9 +62,9 @@ func FuzzPath(f *testing.F) {
 		require.True(t, strings.HasPrefix(normal, "/"))
 		require.NotRegexp(t, `//|/\.\.?(/|$)`, normal)
 		c := p.Classify(&Request{Path: path})
-		require.Equal(t, under(normal, "/upload"), c.Rule.Name == "upload")
+		require.Equal(t, hasPathPrefix(normal, "/upload"), c.Rule.Name == "upload")
 		if c.Rule.Exempt {
-			require.True(t, cutQuery(path) == "/healthz" || under(normal, "/static") && strings.HasPrefix(path, "/static"))
+			require.True(t, cutQuery(path) == "/healthz" || hasPathPrefix(normal, "/static") && strings.HasPrefix(path, "/static"))
 		}
 	})
 }
@@ -101,11 +101,11 @@ func TestIndexAgreesWithTryingEveryRule(t *testing.T) {
 			p.CopyAttribute(req, []byte(RouteAttribute), []byte(pick("r", "s", "t")))
 			p.CopyAttribute(req, []byte(AddressAttribute), []byte(pick("10.1.0.1:1", "[::ffff:10.2.0.1]:1", "192.0.2.1:1")))
 			p.CopyAttribute(req, []byte(IdentityAttribute), []byte(pick("spiffe://t/a/b", "spiffe://t/b", "spiffe://tt/a")))
-			target, want := newTarget(req), p.noRule
+			target, want := newTarget(req), p.defaultRule
 			if i := slices.IndexFunc(p.rules, func(r *Rule) bool { return r.match.matches(&target) }); i >= 0 {
 				want = p.rules[i]
 				matched++
-				require.Nil(t, p.hiddenBy(want, new(0)), "%s%s was reached by %+v", text, want.Name, req)
+				require.Nil(t, p.coveredBy(want, new(0)), "%s%s was reached by %+v", text, want.Name, req)
 			}
 			require.Equal(t, want.Name, p.Classify(req).Rule.Name, "%s%+v", text, req)
 		}

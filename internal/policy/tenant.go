@@ -25,7 +25,7 @@ type tenants struct {
 func (p *Policy) setTenants(r *reader, f tenantFile) {
 	r.atMostOne("tenant", "header", "claim", "from")
 	r.needOne("tenant", []string{"weights"}, "header", "claim", "from")
-	p.tenant = tenants{p.readHeader(f.Header) + p.readClaim(f.Claim), f.From, map[string]factor{}, map[[sha256.Size]byte]factor{}, bool(f.Reveal)}
+	p.tenant = tenants{p.registerHeader(f.Header) + p.registerClaim(f.Claim), f.From, map[string]factor{}, map[[sha256.Size]byte]factor{}, bool(f.Reveal)}
 	for _, name := range slices.Sorted(maps.Keys(f.Weights)) {
 		p.tenant.addWeight(r, name, f.Weights[name])
 	}
@@ -56,7 +56,7 @@ func (t *tenants) addWeight(r *reader, name string, weight factor) {
 func (p *Policy) HasTenants() bool { return p.tenant.field != "" || p.tenant.from != 0 }
 
 func (t *tenants) of(req *Request) ledger.Tenant {
-	name, _ := req.only(t.field)
+	name, _ := req.singleValue(t.field)
 	if t.from == fromIdentity {
 		name = req.Identity
 	} else if t.from == fromAddress && req.Address.IsValid() {
@@ -69,16 +69,22 @@ func (t *tenants) of(req *Request) ledger.Tenant {
 	return ledger.Tenant{Name: name, Weight: float64(weight) / float64(body.Unscaled)}
 }
 
-// tenantAt takes a whole IPv6 /64 for one tenant, since one host can use any address in it.
+// ipv6TenantBits makes a whole IPv6 /64 one tenant, since one host can use any address in it.
+const ipv6TenantBits = 64
+
+// tenantAt names the tenant that an address belongs to.
 func tenantAt(address netip.Addr) string {
 	if address.Is4() {
 		return address.String()
 	}
-	return netip.PrefixFrom(address, 64).Masked().String()
+	return netip.PrefixFrom(address, ipv6TenantBits).Masked().String()
 }
 
 // HashesTenants reports whether ShowTenant hides names.
 func (p *Policy) HashesTenants() bool { return !p.tenant.reveal }
+
+// shownHashBytes is how much of a name's SHA-256 is shown.
+const shownHashBytes = 4
 
 // ShowTenant gives a short hash unless the policy reveals names, which may be secrets.
 func (p *Policy) ShowTenant(name string) string {
@@ -86,7 +92,7 @@ func (p *Policy) ShowTenant(name string) string {
 		return name
 	}
 	sum := sha256.Sum256([]byte(name))
-	return hex.EncodeToString(sum[:4])
+	return hex.EncodeToString(sum[:shownHashBytes])
 }
 
 // MayHoldSecrets reports that the policy's text names tenants that are not to be revealed, or the values of headers or parameters.

@@ -15,7 +15,7 @@ import (
 
 // These values are names, or one of a few words.
 
-// choose finds which of the words was written. An empty one is a choice with no name.
+// choose sets choice to the index of the word that was written. An empty word holds the place of a default that cannot be written.
 func choose[T ~uint8](choice *T, written []byte, words ...string) error {
 	i := slices.Index(words, strings.ReplaceAll(strings.ToLower(string(written)), "_", "-"))
 	if i < 0 || len(written) == 0 {
@@ -101,7 +101,8 @@ func (b *boolean) UnmarshalText(t []byte) error {
 type text string
 
 func (x *text) UnmarshalText(t []byte) error {
-	if *x = text(t); len(t) == 0 {
+	*x = text(t)
+	if len(t) == 0 {
 		return errors.New("write some text")
 	}
 	return nil
@@ -110,7 +111,8 @@ func (x *text) UnmarshalText(t []byte) error {
 type headerName string
 
 func (h *headerName) UnmarshalText(t []byte) error {
-	if *h = headerName(strings.ToLower(string(t))); !httpguts.ValidHeaderFieldName(string(t)) {
+	*h = headerName(strings.ToLower(string(t)))
+	if !httpguts.ValidHeaderFieldName(string(t)) {
 		return errors.New("write a header's name, such as x-priority")
 	}
 	if *h == "host" {
@@ -143,7 +145,8 @@ type httpStatus int
 
 func (s *httpStatus) UnmarshalText(t []byte) error {
 	n, err := strconv.Atoi(string(t))
-	if *s = httpStatus(n); err != nil || n < 400 || n > 599 {
+	*s = httpStatus(n)
+	if err != nil || n < 400 || n > 599 {
 		return errors.New("write a status from 400 to 599, such as 503 or 429")
 	}
 	return nil
@@ -168,7 +171,8 @@ type bodyRule struct {
 }
 
 func (b *bodyRule) UnmarshalText(t []byte) error {
-	if b.grow = strings.EqualFold(string(t), "grow"); b.grow {
+	b.grow = strings.EqualFold(string(t), "grow")
+	if b.grow {
 		return nil
 	}
 	b.fixed = true

@@ -9,34 +9,34 @@ import (
 // contents is what a file holds that matters here.
 type contents struct {
 	listeners, envoyFilters, extensionPolicies, clientPolicies, backendPolicies, proxies []tree
-	// These are by name.
-	clusters, routeTables, discovered map[string]tree
-	// files has those in ConfigMaps that look like Envoy's.
+	// These are by name. extensionConfigs has the filters' settings that come by discovery (ECDS).
+	clusters, routeTables, extensionConfigs map[string]tree
+	// files has the entries of ConfigMaps that look like Envoy's configuration.
 	files []embeddedFile
-	// unread says what may configure the filter and cannot be judged.
-	unread     []string
-	otherKinds map[string]bool
+	// unjudged describes each thing that may configure the filter, but cannot be judged.
+	unjudged   []string
+	otherKinds map[string]bool // the Kubernetes kinds seen that cannot add the filter, for an error message
 
-	chains    []*chain
-	delegated int // filters found within composite filters
+	chains        []*chain
+	delegateCount int // filters found within composite filters
 
 	release    release
-	recognised bool
+	recognised bool // the file has some configuration that Check understands
 	// dynamic is true if a control plane supplies part of the configuration.
 	dynamic bool
-	dump    bool
+	isDump  bool // it is a config_dump with clusters, and so shows those of a control plane too
 }
 
-// survey knows things by their shape, so that what is around them makes no
-// difference: a bootstrap, a dump, a List, or a tool's own output.
-func survey(root tree) *contents {
-	c := &contents{clusters: map[string]tree{}, routeTables: map[string]tree{}, discovered: map[string]tree{}, otherKinds: map[string]bool{}}
+// findContents walks the whole tree, and recognises things by their own fields. So it does not
+// matter what they are nested in: a bootstrap, a dump, a List, or some tool's output.
+func findContents(root tree) *contents {
+	c := &contents{clusters: map[string]tree{}, routeTables: map[string]tree{}, extensionConfigs: map[string]tree{}, otherKinds: map[string]bool{}}
 	c.visit(root, "")
 	// The files share one limit, and a ConfigMap within one of them is not opened.
 	files := c.files
 	for _, file := range files {
 		if inner, err := readYAML([]byte(file.text), maxYAMLValues/len(files)); err != nil {
-			c.unread = append(c.unread, fmt.Sprintf("%s cannot be read: %v", file.place, err))
+			c.unjudged = append(c.unjudged, fmt.Sprintf("%s cannot be read: %v", file.place, err))
 		} else {
 			c.visit(inner, "")
 		}
@@ -46,7 +46,7 @@ func survey(root tree) *contents {
 
 type embeddedFile struct{ place, text string }
 
-// envoyFile knows a bootstrap, or a file of listeners, routes or clusters that one refers to.
+// envoyFile matches a bootstrap, or a file of listeners, routes or clusters that one refers to.
 var envoyFile = regexp.MustCompile(`(static|dynamic)_?[rR]esources"?\s*:|type\.googleapis\.com/envoy\.config\.`)
 
 func (c *contents) visitConfigMap(resource tree) {
@@ -58,6 +58,7 @@ func (c *contents) visitConfigMap(resource tree) {
 	}
 }
 
+// visit records t if it is something that matters, and otherwise looks inside it. key is t's name in its parent, in camelCase.
 func (c *contents) visit(t tree, key string) {
 	if _, ok := t.v.([]any); ok {
 		for _, item := range t.items() {
@@ -83,9 +84,10 @@ func (c *contents) visit(t tree, key string) {
 	case key == "userAgentBuildVersion":
 		c.release = release{int(t.get("version", "minor_number").number(0)), int(t.get("version", "patch").number(0))}
 	case kind == "EnvoyPatchPolicy":
-		c.unread = append(c.unread, "EnvoyPatchPolicy "+t.get("metadata").name()+" patches a configuration that is not in this file")
+		c.unjudged = append(c.unjudged, "EnvoyPatchPolicy "+t.get("metadata").name()+" patches a configuration that is not in this file")
 	case kind != "" && t.get("items").v == nil:
-		if c.otherKinds[kind] = true; kind == "ConfigMap" {
+		c.otherKinds[kind] = true
+		if kind == "ConfigMap" {
 			c.visitConfigMap(t)
 		}
 	case t.get("filter_chains").exists() || t.get("default_filter_chain").exists():
@@ -95,11 +97,11 @@ func (c *contents) visit(t tree, key string) {
 	case key == "clusters" || key == "cluster" || strings.HasSuffix(typeName, ".v3.Cluster"):
 		c.clusters[t.name()] = t
 	case key == "ecdsFilter":
-		c.discovered[t.name()] = t
+		c.extensionConfigs[t.name()] = t
 	default:
-		c.dump = c.dump || strings.HasSuffix(typeName, ".ClustersConfigDump")
+		c.isDump = c.isDump || strings.HasSuffix(typeName, ".ClustersConfigDump")
 		c.dynamic = c.dynamic || key == "dynamicResources"
-		c.recognised = c.recognised || c.dump || c.dynamic || key == "staticResources" || strings.HasSuffix(kind, "List")
+		c.recognised = c.recognised || c.isDump || c.dynamic || key == "staticResources" || strings.HasSuffix(kind, "List")
 		for _, name := range t.keys() {
 			switch key := camel(name); key {
 			case "warmingState", "drainingState", "errorState", "dynamicWarmingClusters": // not in force
@@ -110,12 +112,12 @@ func (c *contents) visit(t tree, key string) {
 	}
 }
 
-func (c *contents) sites() (sites []*site, err error) {
+func (c *contents) instances() (instances []*instance, err error) {
 	for i, listener := range c.listeners {
 		c.chains = append(c.chains, c.chainsOf(listener, i)...)
 	}
 	for _, ch := range c.chains {
-		sites = append(sites, c.chainSites(ch)...)
+		instances = append(instances, c.chainInstances(ch)...)
 	}
 	patches := patchesOf(c.envoyFilters)
 	if len(patches) > maxPatches {
@@ -123,7 +125,7 @@ func (c *contents) sites() (sites []*site, err error) {
 	}
 	for _, p := range patches {
 		if p.applyTo == "EXTENSION_CONFIG" {
-			c.discovered[p.value.name()] = p.value
+			c.extensionConfigs[p.value.name()] = p.value
 		}
 	}
 	for _, p := range patches {
@@ -132,15 +134,15 @@ func (c *contents) sites() (sites []*site, err error) {
 		}
 		for _, filter := range c.httpFilters(p.value) {
 			if filter.mayBeOurs() {
-				sites = append(sites, p.site(filter, patches))
+				instances = append(instances, p.instance(filter, patches))
 			}
 		}
 	}
-	if c.delegated > maxDelegates {
+	if c.delegateCount > maxDelegates {
 		return nil, fmt.Errorf("more than %d filters within composite filters", maxDelegates)
 	}
 	for _, resource := range c.extensionPolicies {
-		sites = append(sites, c.gatewaySites(resource)...)
+		instances = append(instances, c.gatewayInstances(resource)...)
 	}
-	return sites, nil
+	return instances, nil
 }
