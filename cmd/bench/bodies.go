@@ -65,13 +65,13 @@ func upload(out table) error {
 	})
 }
 
-// whatever leaves a buffer as it finds it.
-type whatever struct{}
+// endlessReader never ends, and spends no time on filling the buffer.
+type endlessReader struct{}
 
-func (whatever) Read(p []byte) (int, error) { return len(p), nil }
+func (endlessReader) Read(p []byte) (int, error) { return len(p), nil }
 
 func uploadOnce(_ *entrant, envoy *rig.Envoy, _ time.Duration) (turn, error) {
-	req, err := http.NewRequest(http.MethodPut, envoy.URL(), io.LimitReader(whatever{}, gibibyte))
+	req, err := http.NewRequest(http.MethodPut, envoy.URL(), io.LimitReader(endlessReader{}, gibibyte))
 	if err != nil {
 		return turn{}, err
 	}

@@ -79,18 +79,18 @@ func plimsoll(name string, server rig.ServerOptions, l load) contender {
 	}, l}
 }
 
-// bothFronts puts what after each name.
-func bothFronts(what, policy string, l load) []contender {
+// bothFronts is the server and the module with one policy. The suffix is added to their names.
+func bothFronts(suffix, policy string, l load) []contender {
 	return []contender{
-		plimsoll("server"+what, rig.ServerOptions{Policy: policy}, l),
-		plimsoll("module"+what, rig.ServerOptions{Policy: policy, Module: true}, l),
+		plimsoll("server"+suffix, rig.ServerOptions{Policy: policy}, l),
+		plimsoll("module"+suffix, rig.ServerOptions{Policy: policy, Module: true}, l),
 	}
 }
 
-// moduleInField is the module's place in what besideStock returns.
-const moduleInField = 3
+// moduleIndex is the module's index in what besideStock returns.
+const moduleIndex = 3
 
-// besideStock is the usual field.
+// besideStock is the usual contenders: no filter, the stock server, Plimsoll's server and its module.
 func besideStock(policy string, l load) []contender {
 	return append([]contender{noFilter(l), stockContender(l)}, bothFronts("", policy, l)...)
 }

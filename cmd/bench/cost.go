@@ -17,17 +17,17 @@ func shipped(l load) ([]contender, error) {
 }
 
 func cpuShipped(out table) error {
-	field, err := shipped(busy)
+	contenders, err := shipped(busy)
 	if err != nil {
 		return err
 	}
-	c := contest{contenders: field}
+	c := contest{contenders: contenders}
 	turns, err := c.run()
 	if err != nil {
 		return err
 	}
 	printCPU(out, c, turns)
-	bare, stock, module := turns[0], turns[1], turns[moduleInField]
+	bare, stock, module := turns[0], turns[1], turns[moduleIndex]
 	added := func(t []turn) float64 { return median(func(r int) float64 { return t[r].cpu - bare[r].cpu }) }
 	out.atLeast("the stock server's CPU over the module's", added(stock)/added(module), 20)
 	out.atLeast("the module's throughput, % of no filter's", median(func(r int) float64 { return 100 * module[r].rate() / bare[r].rate() }), 85)
@@ -66,23 +66,23 @@ func printCPU(out table, c contest, turns [][]turn) {
 }
 
 func latency(out table) error {
-	field, err := shipped(wrk{connections: 1}.load)
+	contenders, err := shipped(wrk{connections: 1}.load)
 	if err != nil {
 		return err
 	}
-	turns, err := contest{contenders: field}.run()
+	turns, err := contest{contenders: contenders}.run()
 	if err != nil {
 		return err
 	}
 	bare := turns[0]
 	out.rowf("\tmedian µs\tp99 µs")
 	out.rowf("no filter\t%.0f\t%.0f", median(func(r int) float64 { return bare[r].p50 }), median(func(r int) float64 { return bare[r].p99 }))
-	for i, who := range field[1:] {
+	for i, who := range contenders[1:] {
 		t := turns[i+1]
 		out.rowf("%s\t%+.0f\t%+.0f", who.name,
 			median(func(r int) float64 { return t[r].p50 - bare[r].p50 }), median(func(r int) float64 { return t[r].p99 - bare[r].p99 }))
 	}
-	out.atMost("the module's added median, µs", median(func(r int) float64 { return turns[moduleInField][r].p50 - bare[r].p50 }), 10)
+	out.atMost("the module's added median, µs", median(func(r int) float64 { return turns[moduleIndex][r].p50 - bare[r].p50 }), 10)
 	return nil
 }
 

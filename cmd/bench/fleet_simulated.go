@@ -75,7 +75,7 @@ func fleetSimulated(out table) error {
 		cancel()
 		began = time.Now()
 	}
-	out.rowf("peak\t%d of %d", s.note(0), simulatedSlots)
+	out.rowf("peak\t%d of %d", s.addUse(0), simulatedSlots)
 	return nil
 }
 
@@ -96,15 +96,16 @@ func converged(pools []*ledger.Pool) error {
 func (s *simulation) client(ctx context.Context, pool *ledger.Pool) {
 	for ctx.Err() == nil {
 		if reservation, err := pool.Admit(ctx, ledger.Request{Priority: ledger.Normal}); err == nil {
-			s.note(1)
+			s.addUse(1)
 			time.Sleep(rand.N(time.Second))
-			s.note(-1)
+			s.addUse(-1)
 			reservation.Done()
 		}
 	}
 }
 
-func (s *simulation) note(change int) (peak int) {
+// addUse changes the number of slots in use, and returns the most that there have been.
+func (s *simulation) addUse(change int) (peak int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.used += change

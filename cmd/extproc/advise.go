@@ -23,15 +23,15 @@ type adviseCommand struct {
 // Validate is called by the parser.
 func (c *adviseCommand) Validate() error {
 	switch {
-	case !(c.MemoryPerByte >= 1 && c.MemoryPerByte <= mostMemoryPerByte):
-		return fmt.Errorf("--memory-per-byte must be from 1 to %d", mostMemoryPerByte)
+	case !(c.MemoryPerByte >= 1 && c.MemoryPerByte <= maxMemoryPerByte): // written this way to refuse NaN too
+		return fmt.Errorf("--memory-per-byte must be from 1 to %d", maxMemoryPerByte)
 	case c.MemoryPerByte != 1 && c.Memory == 0:
 		return errors.New("--memory-per-byte needs --memory")
 	}
 	return nil
 }
 
-const mostMemoryPerByte = 10_000
+const maxMemoryPerByte = 10_000
 
 func (c *adviseCommand) Run(ctx context.Context) error {
 	replicas := make([]advise.Observation, len(c.Admin))

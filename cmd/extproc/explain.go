@@ -53,7 +53,8 @@ func (c *explainCommand) Run() error {
 	p.CopyHeader(req, []byte(":path"), []byte(path))
 	for _, line := range c.Header {
 		name, value, _ := strings.Cut(line, ":")
-		switch name, value = strings.ToLower(strings.TrimSpace(name)), strings.TrimSpace(value); name {
+		name, value = strings.ToLower(strings.TrimSpace(name)), strings.TrimSpace(value)
+		switch name {
 		case "host":
 			host = value
 		case "transfer-encoding":
@@ -93,7 +94,7 @@ func (c *explainCommand) addBody(req *policy.Request) error {
 	return err
 }
 
-// splitURL keeps the path as it was spelt, which is part of what is explained.
+// splitURL leaves the path exactly as it was written, because its spelling can decide which rule applies.
 func splitURL(target string) (host, path string, err error) {
 	if strings.HasPrefix(target, "/") {
 		return "", target, nil

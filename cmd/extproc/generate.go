@@ -35,7 +35,7 @@ type namespaceFlag struct {
 	Namespace string `placeholder:"NAME" help:"The resource's namespace. Without one, kubectl chooses."`
 }
 
-// The variables PLIMSOLL_TLS_* and PLIMSOLL_ADMIN are the server's own, so the flags below have others.
+// The server reads PLIMSOLL_TLS_* and PLIMSOLL_ADMIN, so the flags below use other environment variables.
 type tlsFlags struct {
 	TLSCA   string `name:"tls-ca" placeholder:"CA" env:"PLIMSOLL_PROXY_TLS_CA" help:"Call the server over TLS, and trust this CA. For envoy a file; otherwise a Secret that has ca.crt."`
 	TLSName string `placeholder:"NAME" env:"PLIMSOLL_PROXY_TLS_NAME" help:"The name in the server's certificate (default the host of --address)."`
@@ -46,29 +46,31 @@ type moduleFlags struct {
 	Admin  string `placeholder:"HOST:PORT" env:"PLIMSOLL_MODULE_ADMIN" help:"Where the module serves metrics and the status page (default 127.0.0.1:9090 for envoy, otherwise port 19090). An Istio sidecar lets Prometheus reach /metrics there, for a server too."`
 }
 
-// form is configuration that lacks only the policy.
-type form func(*policy.Policy) (string, error)
+// A generator writes the configuration for a policy, with the options that the flags gave.
+type generator func(*policy.Policy) (string, error)
 
-func (f *generateFlags) with(write func(*policy.Policy, envoyconf.Options) (string, error), o envoyconf.Options) form {
+// newGenerator adds the flags that every platform shares to o.
+func (f *generateFlags) newGenerator(write func(*policy.Policy, envoyconf.Options) (string, error), o envoyconf.Options) generator {
 	o.Address, o.Name, o.FailClosed, o.Admin = f.Address, f.Name, f.FailClosed, f.Admin
 	o.TLS.CA, o.TLS.ServerName, o.Module.Library = cmp.Or(o.TLS.CA, f.TLSCA), f.TLSName, cmp.Or(o.Module.Library, f.Module)
 	return func(p *policy.Policy) (string, error) { return write(p, o) }
 }
 
-// validate runs while flags are parsed, so that a bad one counts as wrong usage.
-func (f form) validate() error {
-	if _, err := f(policy.Default()); !errors.Is(err, envoyconf.ErrWatchingNotChosen) {
+// validate tries the flags on the default policy. It runs while they are parsed, so that a bad one counts
+// as wrong usage. ErrWatchingNotChosen is about the policy and not the flags, so it is ignored here.
+func (g generator) validate() error {
+	if _, err := g(policy.Default()); !errors.Is(err, envoyconf.ErrWatchingNotChosen) {
 		return err
 	}
 	return nil
 }
 
-func (f form) print(policyFile string) error {
+func (g generator) print(policyFile string) error {
 	p, err := policy.Load(policyFile)
 	if err != nil {
 		return err
 	}
-	text, err := f(p)
+	text, err := g(p)
 	if err == nil {
 		_, err = fmt.Print(text)
 	}
@@ -87,15 +89,15 @@ type generateEnvoy struct {
 	TLSKey       string        `placeholder:"FILE" env:"PLIMSOLL_PROXY_TLS_KEY" help:"That certificate's key."`
 }
 
-func (c *generateEnvoy) form() form {
-	return c.with(envoyconf.Envoy, envoyconf.Options{
+func (c *generateEnvoy) generator() generator {
+	return c.newGenerator(envoyconf.Envoy, envoyconf.Options{
 		Listen: c.Listen, Service: c.Service, EnvoyAdmin: c.EnvoyAdmin, RouteTimeout: c.RouteTimeout, StreamWindow: int64(c.StreamWindow),
 		Module: envoyconf.Module{Library: absolute(c.Module), PolicyFile: absolute(c.Policy)},
 		TLS:    envoyconf.TLS{CA: absolute(c.TLSCA), Cert: absolute(c.TLSCert), Key: absolute(c.TLSKey)},
 	})
 }
 
-// absolute is for a path that Envoy will open, from a directory of its own.
+// absolute is for a path that Envoy will open, since Envoy may run in another directory.
 func absolute(path string) string {
 	if whole, err := filepath.Abs(path); err == nil && path != "" {
 		return whole
@@ -107,14 +109,14 @@ func (c *generateEnvoy) Validate() error {
 	if c.Admin != "" && c.Module == "" {
 		return errors.New("--admin is for --module; for Envoy's own admin pages, use --envoy-admin")
 	}
-	return c.form().validate()
+	return c.generator().validate()
 }
 
 func (c *generateEnvoy) Run() error {
 	if info, err := os.Stat(c.Policy); c.Module != "" && err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("--policy: Envoy will read %s itself, so it must be a file", c.Policy)
 	}
-	return c.form().print(c.Policy)
+	return c.generator().print(c.Policy)
 }
 
 type generateIstio struct {
@@ -127,15 +129,15 @@ type generateIstio struct {
 	MeshIdentity string            `placeholder:"URI" help:"Call a server that is in the mesh with Istio's mutual TLS, and require this SPIFFE identity of it."`
 }
 
-func (c *generateIstio) form() form {
-	return c.with(envoyconf.Istio, envoyconf.Options{
+func (c *generateIstio) generator() generator {
+	return c.newGenerator(envoyconf.Istio, envoyconf.Options{
 		Namespace: c.Namespace, Selector: c.Selector, AtGateway: c.Context == "gateway", StreamWindow: int64(c.StreamWindow),
 		TLS: envoyconf.TLS{Cert: c.TLSCert, MeshIdentity: c.MeshIdentity},
 	})
 }
 
-func (c *generateIstio) Validate() error { return c.form().validate() }
-func (c *generateIstio) Run() error      { return c.form().print(c.Policy) }
+func (c *generateIstio) Validate() error { return c.generator().validate() }
+func (c *generateIstio) Run() error      { return c.generator().print(c.Policy) }
 
 type generateGateway struct {
 	generateFlags
@@ -143,15 +145,15 @@ type generateGateway struct {
 	Gateway string `default:"eg" help:"The Gateway to attach to, in the same namespace."`
 }
 
-func (c *generateGateway) form() form {
-	return c.with(envoyconf.Gateway, envoyconf.Options{Namespace: c.Namespace, Gateway: c.Gateway})
+func (c *generateGateway) generator() generator {
+	return c.newGenerator(envoyconf.Gateway, envoyconf.Options{Namespace: c.Namespace, Gateway: c.Gateway})
 }
 
 func (c *generateGateway) Validate() error {
 	if c.Admin != "" && c.Module == "" {
 		return errors.New("--admin is for --module")
 	}
-	return c.form().validate()
+	return c.generator().validate()
 }
 
-func (c *generateGateway) Run() error { return c.form().print(c.Policy) }
+func (c *generateGateway) Run() error { return c.generator().print(c.Policy) }

@@ -61,7 +61,8 @@ func withPolicy(name, policy string, edits ...rig.Edit) contender {
 // lineUp adds the module beside the server that the targets judge.
 func (s scenario) lineUp() (all []contender) {
 	for _, c := range s.contenders {
-		if all = append(all, c); c.name == plimsollName && c.asModule != nil {
+		all = append(all, c)
+		if c.name == plimsollName && c.asModule != nil {
 			all = append(all, contender{name: moduleName, start: c.asModule})
 		}
 	}

@@ -40,13 +40,13 @@ func envoy(name string, edit rig.Edit) contender {
 
 var noLimit = envoy("no-limit", func(*rig.Config) {})
 
-// room is one circuit breaker. On HTTP/1.1 a connection carries one request.
-type room struct{ active, pending uint32 }
+// breakerLimits is one circuit breaker. On HTTP/1.1 a connection carries one request.
+type breakerLimits struct{ active, pending uint32 }
 
-// setBreakers takes the default routing priority's room, and then the high one's.
-func setBreakers(c *rig.Config, rooms ...room) {
+// setBreakers takes the limits for Envoy's default routing priority, and then those for its high one.
+func setBreakers(c *rig.Config, limits ...breakerLimits) {
 	breakers := &clusterv3.CircuitBreakers{}
-	for priority, r := range rooms {
+	for priority, r := range limits {
 		breakers.Thresholds = append(breakers.Thresholds, &clusterv3.CircuitBreakers_Thresholds{
 			Priority:           corev3.RoutingPriority(priority),
 			MaxConnections:     wrapperspb.UInt32(r.active),
@@ -56,12 +56,12 @@ func setBreakers(c *rig.Config, rooms ...room) {
 	c.Cluster("service").CircuitBreakers = breakers
 }
 
-func breaker(r room) contender {
+func breaker(r breakerLimits) contender {
 	return envoy("breaker", func(c *rig.Config) { setBreakers(c, r) })
 }
 
-// twoBreakers gives the requests that meet a header matcher a room of their own.
-func twoBreakers(matcher string, matching, rest room) contender {
+// twoBreakers gives the requests that meet a header matcher a breaker of their own.
+func twoBreakers(matcher string, matching, rest breakerLimits) contender {
 	return envoy("two-breakers", func(c *rig.Config) {
 		setBreakers(c, rest, matching)
 		high := proto.CloneOf(c.Route("http"))
@@ -71,8 +71,8 @@ func twoBreakers(matcher string, matching, rest room) contender {
 	})
 }
 
-// adaptiveConcurrency measures its baseline at least, so a least that fills the
-// service spares it the starvation that a measurement otherwise costs.
+// adaptiveConcurrency is Envoy's filter of that name. It drops its limit to least while it measures
+// its baseline latency. If least is enough to fill the service, measuring does not starve it.
 func adaptiveConcurrency(least, most int) contender {
 	return envoy("adaptive-concurrency", func(c *rig.Config) {
 		c.Manager.HttpFilters = slices.Insert(c.Manager.HttpFilters, 0, parse(&hcmv3.HttpFilter{}, fmt.Sprintf(`{

@@ -49,12 +49,14 @@ func (s scenario) run() (results, error) {
 			readings, err := s.try(c)
 			mu.Lock()
 			defer mu.Unlock()
-			if r[c.name] = readings; err != nil {
+			r[c.name] = readings
+			if err != nil {
 				errs = append(errs, fmt.Errorf("%s: %w", c.name, err))
 			}
 		})
 		if !s.together {
-			if running.Wait(); errs != nil {
+			running.Wait()
+			if errs != nil {
 				break
 			}
 		}

@@ -44,9 +44,9 @@ var (
 
 	sweepContenders = []contender{
 		noLimit,
-		breaker(room{slots, burstSize}),
+		breaker(breakerLimits{slots, burstSize}),
 		// Ten is what critical and normal requests leave of the slots.
-		twoBreakers(priorityIs("critical|normal"), room{slots, burstSize}, room{10, 4}),
+		twoBreakers(priorityIs("critical|normal"), breakerLimits{slots, burstSize}, breakerLimits{10, 4}),
 		gradient,
 		haproxy(haproxyName, oneQueue(burstWait, byPriority)),
 		fixedPool,
@@ -93,8 +93,8 @@ var slowdown = scenario{
 	name: "slowdown", workers: workers, pace: constant(serviceTime),
 	contenders: []contender{
 		noLimit,
-		breaker(room{slots, workers}),
-		twoBreakers(priorityIs(critical), room{slots, burstSize}, room{workers, 4}),
+		breaker(breakerLimits{slots, workers}),
+		twoBreakers(priorityIs(critical), breakerLimits{slots, burstSize}, breakerLimits{workers, 4}),
 		gradient,
 		haproxy(haproxyName, oneQueue(burstWait, byPriority)),
 		plimsoll(adaptivePool),
@@ -113,7 +113,7 @@ var slowdown = scenario{
 var tenants = scenario{
 	name: "tenants", workers: workers, pace: constant(serviceTime),
 	contenders: []contender{
-		noLimit, breaker(room{slots, workers}), gradient,
+		noLimit, breaker(breakerLimits{slots, workers}), gradient,
 		haproxy(haproxyName, oneQueue(burstWait, byTenant)), fixedPool, defaultPolicy,
 	},
 	play: func(a *arena) ([]reading, error) {

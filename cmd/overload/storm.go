@@ -32,8 +32,8 @@ func stormPolicy(keys string) string {
 var (
 	shortQueue = haproxy("haproxy-200ms", oneQueue(stormTime, byPriority))
 	stormPeers = []contender{
-		envoy("breaker-16", func(c *rig.Config) { setBreakers(c, room{slots, 16}) }),
-		envoy("breaker-256", func(c *rig.Config) { setBreakers(c, room{slots, 256}) }),
+		envoy("breaker-16", func(c *rig.Config) { setBreakers(c, breakerLimits{slots, 16}) }),
+		envoy("breaker-256", func(c *rig.Config) { setBreakers(c, breakerLimits{slots, 256}) }),
 		gradient,
 		haproxy(haproxyName, oneQueue(time.Second, byPriority)),
 		// In the backend alone, HAProxy 2.6 does not act on this option for a GET.

@@ -14,8 +14,8 @@ const (
 // Each is the most generous of its kind that cannot pass the budget while clients stay.
 var uploadContenders = []contender{
 	noLimit,
-	breaker(room{8, 16}),
-	twoBreakers(`{"name": "content-length", "range_match": {"start": 0, "end": 2049}}`, room{64, 64}, room{7, 4}),
+	breaker(breakerLimits{8, 16}),
+	twoBreakers(`{"name": "content-length", "range_match": {"start": 0, "end": 2049}}`, breakerLimits{64, 64}, breakerLimits{7, 4}),
 	adaptiveConcurrency(8, 8),
 	haproxy(haproxyName, bySize),
 	plimsoll("requests: 200, bytes: 32MiB, max_body: 4MiB, min_upload_rate: 0, queue: {wait: 500ms, overtake: true}"),

@@ -18,7 +18,8 @@ var (
 
 func main() {
 	run := simulate
-	if flag.Parse(); *inEnvoy {
+	flag.Parse()
+	if *inEnvoy {
 		run = confirm
 	}
 	if err := run(); err != nil {

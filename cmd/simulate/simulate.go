@@ -22,7 +22,7 @@ type measure struct {
 	target, share float64 // a share of 0 is no target
 }
 
-// recovery is that measure's place.
+// recovery is the index in measures of the recovery from a fault.
 const recovery = 6
 
 var measures = []measure{
@@ -42,8 +42,8 @@ type judged struct {
 	ratios []float64
 }
 
-// toldHeadroom is the limit over the workers that an operator who knew them might choose.
-const toldHeadroom = 1.25
+// informedHeadroom is the fixed limit that an operator might choose, as a multiple of the service's workers, if their number were known.
+const informedHeadroom = 1.25
 
 func judge(g *sim.Generated) (judged, error) {
 	if *onlyRecovery {
@@ -52,11 +52,11 @@ func judge(g *sim.Generated) (judged, error) {
 		return judged{g, ratios}, nil
 	}
 	ours, best, unlimited := g.Run(sim.Pool(sim.Adaptive)).Score(), g.BestFixed(), g.Run(sim.Pool(sim.Unlimited)).Score()
-	told := g.Run(sim.Pool(sim.Fixed(int(math.Ceil(toldHeadroom * float64(g.Service.AllWorkers())))))).Score()
+	informed := g.Run(sim.Pool(sim.Fixed(int(math.Ceil(informedHeadroom * float64(g.Service.AllWorkers())))))).Score()
 	advised, err := servedUnderAdvice(g)
 	return judged{g, []float64{
 		ours[0] / best[0], ours[0] / unlimited[0], ours[1] / best[1], ours[1] / unlimited[1],
-		told[0] / best[0], told[0] / unlimited[0], g.Recovery(), advised,
+		informed[0] / best[0], informed[0] / unlimited[0], g.Recovery(), advised,
 	}}, err
 }
 

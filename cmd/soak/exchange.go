@@ -48,7 +48,7 @@ func (x *exchange) holding() rig.Usage {
 	return x.held
 }
 
-// drop notes that the service no longer holds the exchange, if it still did.
+// drop records that the service no longer holds the exchange, if it still did.
 func (x *exchange) drop() {
 	if held := x.holding(); held.Requests > 0 {
 		x.step(-held.Requests, -held.Bytes)

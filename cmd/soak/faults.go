@@ -13,7 +13,8 @@ type fault struct {
 	do   func() error
 }
 
-// plan leaves every other stretch calm, and the server up from half way, or the module from a quarter.
+// plan chooses a stretch's faults. Every other stretch has none. So that a slow leak can show, the server is
+// restarted only in the first half of the run, and an Envoy with the module only in the first quarter.
 func (s *soak) plan(stretch int) []fault {
 	switch {
 	case *module && stretch%2 == 0 && time.Since(s.began) < *length/4:
@@ -52,10 +53,10 @@ func (s *soak) disturb(ctx context.Context, span time.Duration, faults []fault) 
 }
 
 func (s *soak) reload() error {
-	next := newTerm(s.valkey.URL(), func() int { return 1 + s.faults.IntN(3) })
+	next := newPolicyVersion(s.valkey.URL(), func() int { return 1 + s.faults.IntN(3) })
 	err := s.server.Reload(next.text)
-	s.terms[len(s.terms)-1].until = time.Now()
-	s.terms = append(s.terms, next)
+	s.policies[len(s.policies)-1].until = time.Now()
+	s.policies = append(s.policies, next)
 	return err
 }
 
@@ -95,7 +96,8 @@ func (s *soak) freezeEnvoy() error {
 
 func (s *soak) restartEnvoy() error {
 	s.envoy.Stop()
-	if s.kills = append(s.kills, time.Now()); *module {
+	s.kills = append(s.kills, time.Now())
+	if *module {
 		s.restarts, s.first, s.last = s.kills, reading{}, reading{}
 	}
 	return s.startEnvoy(s.envoy.Addr, s.envoy.Admin)

@@ -59,19 +59,20 @@ func (s *soak) checkLimits(r *record) error {
 		}
 	}
 	// No later request can have met an earlier policy.
-	s.terms = s.terms[len(s.terms)-1:]
+	s.policies = s.policies[len(s.policies)-1:]
 	return errors.Join(errs...)
 }
 
-// replay needs no period of grace for a lowered limit. Whichever of the holders was
-// granted room last got it after they had all been sent, under a limit of that time.
+// replay checks each step against the highest limit in force between its request's sending and the step.
+// A lowered limit needs no period of grace: the last of the holders to be granted room
+// got it after they had all been sent, under a limit of that time.
 func (s *soak) replay(c count, pool string, steps []step) error {
 	slices.SortStableFunc(steps, func(a, b step) int { return a.at.Compare(b.at) })
 	var held rig.Usage
 	key := poolCount{pool, c.name}
 	for _, st := range steps {
 		held = rig.Usage{Requests: held.Requests + st.Requests, Bytes: held.Bytes + st.Bytes}
-		limit := highest(s.terms, pool, st.of.sent, st.at)
+		limit := highest(s.policies, pool, st.of.sent, st.at)
 		var percent rig.Usage
 		// Only a resource that this step takes has to be within its limit.
 		if st.Requests > 0 {

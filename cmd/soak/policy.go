@@ -42,15 +42,15 @@ pools:
   - {match: {regex: '/rig\.Service/.*'}, pool: rpc}
 %s`
 
-// A term is a policy, and the time during which it may have been in force.
-type term struct {
+// A policyVersion is a policy, and the time during which it may have been in force.
+type policyVersion struct {
 	limits      map[string]rig.Usage
 	text        string
 	from, until time.Time // until is zero for the latest
 }
 
-func newTerm(store string, scale func() int) term {
-	t := term{limits: map[string]rig.Usage{}, from: time.Now()}
+func newPolicyVersion(store string, scale func() int) policyVersion {
+	t := policyVersion{limits: map[string]rig.Usage{}, from: time.Now()}
 	var defined, rules strings.Builder
 	for _, p := range pools {
 		limit := rig.Usage{Requests: p.limit.Requests * scale(), Bytes: p.limit.Bytes * scale()}
@@ -63,8 +63,8 @@ func newTerm(store string, scale func() int) term {
 }
 
 // highest returns the most that a pool was allowed at any time between from and until.
-func highest(terms []term, pool string, from, until time.Time) (most rig.Usage) {
-	for _, t := range terms {
+func highest(policies []policyVersion, pool string, from, until time.Time) (most rig.Usage) {
+	for _, t := range policies {
 		if !t.from.After(until) && (t.until.IsZero() || t.until.After(from)) {
 			most = larger(most, t.limits[pool])
 		}

@@ -22,7 +22,7 @@ const (
 	earlyPath = "/small/early" // released at its response headers
 )
 
-// A service notes on each exchange what it holds, and when. The rig's Service keeps only a
+// A service records on each exchange what it holds, and when. The rig's Service keeps only a
 // total, which cannot tell pools or clients apart. It works on after a client has left.
 type service struct {
 	http.Server

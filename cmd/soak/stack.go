@@ -17,7 +17,7 @@ type stack struct {
 	envoy   *rig.Envoy
 
 	admin    *rig.Server // only the server's admin address, for use across restarts
-	terms    []term
+	policies []policyVersion
 	restarts []time.Time // each is after one server ended and before the next began
 	kills    []time.Time // the same, for Envoy
 }
@@ -35,7 +35,7 @@ func startStack() (_ *stack, err error) {
 	if s.valkey, err = rig.StartValkey(""); err != nil {
 		return nil, err
 	}
-	s.terms = []term{newTerm(s.valkey.URL(), func() int { return 1 })}
+	s.policies = []policyVersion{newPolicyVersion(s.valkey.URL(), func() int { return 1 })}
 	if err := s.startServer("", ""); err != nil {
 		return nil, err
 	}
@@ -44,7 +44,7 @@ func startStack() (_ *stack, err error) {
 }
 
 func (s *stack) startServer(addr, admin string) error {
-	opts := rig.ServerOptions{Policy: s.terms[len(s.terms)-1].text, Addr: addr, Admin: admin, Module: *module}
+	opts := rig.ServerOptions{Policy: s.policies[len(s.policies)-1].text, Addr: addr, Admin: admin, Module: *module}
 	if !*module {
 		opts.Flags = []string{"--drain-delay=200ms", "--drain-timeout=1500ms", "--pprof"}
 	}
@@ -63,7 +63,8 @@ func (s *stack) startEnvoy(addr, admin string) error {
 			c.Manager.AccessLog = nil
 		}},
 	}
-	if s.server.Attach(&opts); *module {
+	s.server.Attach(&opts)
+	if *module {
 		// An old listener stays for as long as its drain, which by default is ten minutes.
 		opts.Workers, opts.Discovery, opts.Flags = 4, true, []string{"--disable-hot-restart", "--drain-time-s", "15"}
 	}

@@ -78,9 +78,11 @@ func draw(r *rand.Rand, calm bool) *exchange {
 		x.size += maxBody
 	}
 	// A few tenants are busy, and the rest never return.
-	if x.tenant = "t" + strconv.Itoa(r.IntN(4)); r.IntN(4) == 0 {
+	x.tenant = "t" + strconv.Itoa(r.IntN(4))
+	if r.IntN(4) == 0 {
 		x.tenant += strconv.Itoa(r.Int())
 	}
+	// Each of the four mishaps below befalls one request in odds.
 	odds, soon := 20, time.Duration(1+r.IntN(100))*ms
 	if x.hold == 0 {
 		odds = 400

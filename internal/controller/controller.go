@@ -1,5 +1,5 @@
 // Package controller starts what every front end needs: the pools, the reload of their
-// policy, their history, the metrics and the admin pages. It takes no signal, sets nothing
+// policy, their history, the metrics and the admin pages. It handles no signals, sets nothing
 // in the Go runtime and does not wait for the fleet's store, so it can run inside another program.
 package controller
 
@@ -17,13 +17,13 @@ import (
 	"plimsoll/internal/pools"
 )
 
-// Options is what a front end asks of every policy.
+// Options is a front end's part in loading and reloading the policy.
 type Options struct {
 	// MaxWait, if not 0, is the longest queue.wait that a policy may have.
 	MaxWait time.Duration
 	// Reloads, if set, forces a reload with each value.
 	Reloads <-chan os.Signal
-	// Reloaded, if set, hears of each change, so that it can warn of what Envoy must now do.
+	// Reloaded, if set, is called after each reload, so that it can warn if Envoy's configuration must change too.
 	Reloaded func(old, next *policy.Policy)
 }
 
@@ -34,7 +34,7 @@ type Controller struct {
 	log     *slog.Logger
 	stop    context.CancelFunc
 
-	// mu keeps a late change of one source from undoing the move to the next.
+	// mu orders reloads with Follow, so that a change to the old source cannot be applied after the move to a new one.
 	mu           sync.Mutex
 	stopWatching context.CancelFunc
 }

@@ -19,7 +19,7 @@ func (s Source) read() filewatch.Reading {
 	return filewatch.Reading{Texts: [][]byte{[]byte(s.Text)}}
 }
 
-// Check reports what is wrong with the policy now.
+// Check reads the source, and reports what is wrong with its policy.
 func (s Source) Check() error {
 	_, err := Options{}.parse(s, s.read())
 	return err
@@ -46,7 +46,7 @@ func (o Options) parse(from Source, r filewatch.Reading) (*policy.Policy, error)
 	return p, nil
 }
 
-// Follow takes the policy from another source from now on. While that is bad, the last good one stays.
+// Follow takes the policy from another source from now on. While that source is invalid, the last good policy stays in force.
 func (c *Controller) Follow(from Source) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -58,7 +58,8 @@ func (c *Controller) Follow(from Source) {
 
 func (c *Controller) watch(from Source, last filewatch.Reading) {
 	ctx, stop := context.WithCancel(context.Background())
-	if c.stopWatching = stop; from.File == "" {
+	c.stopWatching = stop
+	if from.File == "" {
 		return
 	}
 	last.Watch(ctx, c.options.Reloads, func(changed filewatch.Reading) {
@@ -80,7 +81,8 @@ func (c *Controller) reloadLocked(from Source, r filewatch.Reading) {
 	old := c.Pools.View().Policy
 	c.Pools.Reload(p)
 	c.log.Info("policy reloaded", "shadow", p.Shadow)
-	if logPolicy(c.log, p); c.options.Reloaded != nil {
+	logPolicy(c.log, p)
+	if c.options.Reloaded != nil {
 		c.options.Reloaded(old, p)
 	}
 }

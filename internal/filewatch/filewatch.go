@@ -13,8 +13,9 @@ import (
 	"plimsoll/internal/policy"
 )
 
-// Files are read rather than watched, which sees an editor, a rename, a link and a
-// swap of a ConfigMap or Secret alike. A change counts once it has stood for settledPolls.
+// Files are polled, because that sees every kind of change: an edit, a rename, a new link, or
+// the swap of a ConfigMap or Secret. A change counts once the contents have stayed the same
+// for settledPolls, so that a half-written file is not loaded.
 const (
 	pollInterval = 250 * time.Millisecond
 	settledPolls = 3
@@ -27,7 +28,7 @@ type Reading struct {
 	Err   error
 }
 
-// Read reads each file, as far as a policy may go.
+// Read reads each file, and stops just past [policy.MaxFileSize].
 func Read(paths ...string) Reading {
 	r := Reading{Paths: paths}
 	for _, path := range paths {
@@ -41,7 +42,8 @@ func (r Reading) same(other Reading) bool {
 	return slices.EqualFunc(r.Texts, other.Texts, bytes.Equal) && (r.Err == nil) == (other.Err == nil)
 }
 
-// Watch calls changed when the files no longer hold this reading, and whenever forced has a value.
+// Watch starts a goroutine that calls changed each time the files change, starting from this
+// reading, and whenever forced has a value. It does nothing if a path is not a regular file.
 func (r Reading) Watch(ctx context.Context, forced <-chan os.Signal, changed func(Reading)) {
 	for _, path := range r.Paths {
 		if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
@@ -51,27 +53,34 @@ func (r Reading) Watch(ctx context.Context, forced <-chan os.Signal, changed fun
 	go func() {
 		ticker := time.NewTicker(pollInterval)
 		defer ticker.Stop()
-		for last, steady := r, 0; ; {
+		// r is the reading that was last reported. steady counts the polls in a row that have matched last.
+		last, steady := r, 0
+		for {
 			select {
 			case <-ctx.Done():
 				return
 			case <-forced:
 				r = Read(r.Paths...)
 				last = r
-				r.tell(changed)
+				r.notify(changed)
 			case <-ticker.C:
-				if now := Read(r.Paths...); !now.same(last) {
+				now := Read(r.Paths...)
+				if !now.same(last) {
 					last, steady = now, 0
-				} else if steady++; steady == settledPolls && !now.same(r) {
+					continue
+				}
+				steady++
+				if steady == settledPolls && !now.same(r) {
 					r = now
-					r.tell(changed)
+					r.notify(changed)
 				}
 			}
 		}
 	}()
 }
 
-func (r Reading) tell(changed func(Reading)) {
+// notify keeps a panic in changed from ending the watch.
+func (r Reading) notify(changed func(Reading)) {
 	defer guard.Recover()
 	changed(r)
 }

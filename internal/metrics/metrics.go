@@ -21,7 +21,7 @@ type Sources struct {
 	Version   string
 }
 
-// ContentType is that of what a Writer writes.
+// ContentType is the media type of a Writer's output.
 var ContentType = string(expfmt.NewFormat(expfmt.TypeTextPlain))
 
 // Writer returns a function that writes the metrics as they stand.

@@ -40,8 +40,8 @@ var (
 	weight = describe("weight_bytes", "The bytes that reservations held at their end.", "pool")
 )
 
-// mostLabels is those of shed_total. A constant size keeps their values off the heap.
-const mostLabels = 4
+// maxLabels is the number of labels on shed_total, which has the most. A constant capacity keeps their values off the heap.
+const maxLabels = 4
 
 func (s sink) pool(p *pools.Status) {
 	name := p.Policy.Name
@@ -68,10 +68,10 @@ func (s sink) pool(p *pools.Status) {
 	s.histogram(weight, &p.Weight, &ledger.SizeBounds, 1, name)
 
 	for _, priority := range ledger.Priorities {
-		// A series that can occur starts at zero, so that its first rise is seen.
-		count := func(d *description, value uint64, possible bool, labels ...string) {
-			if value > 0 || possible && p.Policy.Reached[priority] {
-				s.counter(d, value, append(append(make([]string, 0, mostLabels), name, priority.String()), labels...)...)
+		// A series that is expected is written even at zero, or Prometheus would miss its first increase.
+		count := func(d *description, value uint64, expected bool, labels ...string) {
+			if value > 0 || expected && p.Policy.Reached[priority] {
+				s.counter(d, value, append(append(make([]string, 0, maxLabels), name, priority.String()), labels...)...)
 			}
 		}
 		count(admitted, p.Admitted[priority], true)
@@ -80,18 +80,18 @@ func (s sink) pool(p *pools.Status) {
 		count(revoked, p.Revoked[priority], true)
 		for reason := range ledger.Reason(ledger.NumReasons) {
 			for resource := range ledger.Resource(ledger.NumResources) {
-				count(shed, p.Shed[priority][reason][resource], usual(reason, resource), reason.String(), resource.String())
-				count(shadowShed, p.Shadowed[priority][reason][resource], p.Policy.Shadow && usualInShadow(reason, resource), reason.String(), resource.String())
+				count(shed, p.Shed[priority][reason][resource], expectedShed(reason, resource), reason.String(), resource.String())
+				count(shadowShed, p.Shadowed[priority][reason][resource], p.Policy.Shadow && expectedShadowShed(reason, resource), reason.String(), resource.String())
 			}
 		}
 	}
 }
 
-// usual picks the refusals that any overloaded pool makes.
-func usual(reason ledger.Reason, resource ledger.Resource) bool {
+// expectedShed reports whether any overloaded pool can be expected to make this kind of refusal.
+func expectedShed(reason ledger.Reason, resource ledger.Resource) bool {
 	return reason == ledger.QueueFull || reason == ledger.Timeout || reason == ledger.Overloaded || reason == ledger.TooLarge && resource == ledger.Bytes
 }
 
-func usualInShadow(reason ledger.Reason, resource ledger.Resource) bool {
+func expectedShadowShed(reason ledger.Reason, resource ledger.Resource) bool {
 	return reason == ledger.NoRoom || reason == ledger.TooLarge && resource == ledger.Bytes
 }

@@ -17,7 +17,7 @@ import (
 type description struct {
 	name, help string
 	labels     []string // in the order that callers give their values
-	// sorted has the places of the labels, in the order of their names.
+	// sorted has the indexes of labels, in the alphabetical order in which they are written.
 	sorted []int
 }
 
@@ -29,11 +29,11 @@ func describe(name, help string, labels ...string) *description {
 	return d
 }
 
-// A sink gathers one scrape, as the text of each metric. A large policy has a quarter of a million series,
-// and Prometheus's own library would make a dozen objects for each.
+// A sink gathers one scrape, as the text of each metric. It writes the format by hand because a large
+// policy has a quarter of a million series, and Prometheus's own library would allocate a dozen objects for each.
 type sink map[*description]*bytes.Buffer
 
-// add writes one series. A histogram's have a suffix to their name, and its buckets an upper bound.
+// add writes one series. Only a histogram's series have a suffix, and only its buckets have a bound.
 func (s sink) add(d *description, kind, suffix, bound string, value float64, labels []string) {
 	out := s[d]
 	if out == nil {
@@ -45,10 +45,12 @@ func (s sink) add(d *description, kind, suffix, bound string, value float64, lab
 	separator := byte('{')
 	label := func(name, value string) {
 		// Values are the policy's names and our own words, so none needs an escape.
-		text, separator = append(append(append(append(append(text, separator), name...), `="`...), value...), '"'), ','
+		text = append(append(text, separator), name...)
+		text = append(append(append(text, `="`...), value...), '"')
+		separator = ','
 	}
-	for _, place := range d.sorted {
-		label(d.labels[place], labels[place])
+	for _, i := range d.sorted {
+		label(d.labels[i], labels[i])
 	}
 	if bound != "" {
 		label("le", bound)
@@ -80,7 +82,8 @@ func (s sink) histogram(d *description, h *ledger.Histogram, bounds *ledger.Boun
 	var total uint64
 	for i, n := range h.Buckets {
 		bound := math.Inf(1)
-		if total += n; i < len(bounds) {
+		total += n
+		if i < len(bounds) {
 			bound = float64(bounds[i]) / unit
 		}
 		s.add(d, "histogram", "_bucket", strconv.FormatFloat(bound, 'g', -1, 64), float64(total), labels)

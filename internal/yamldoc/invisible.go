@@ -17,7 +17,8 @@ import (
 func invisibleIn(text string) (rune, bool) {
 	var previous rune
 	for _, r := range text {
-		// Emoji and some scripts are written with joiners between their characters.
+		// Z is the spaces, and Cf the format characters. One of the latter is allowed after
+		// a non-ASCII character, because emoji and some scripts are written with joiners.
 		if r > unicode.MaxASCII && (unicode.Is(unicode.Z, r) || unicode.Is(unicode.Cf, r) && previous <= unicode.MaxASCII) {
 			return r, true
 		}
@@ -47,9 +48,9 @@ func firstInvisible(n *yaml.Node) *yaml.Node {
 
 var quotedOrComment = regexp.MustCompile(`"[^"]*"|'[^']*'|(^|\s)#.*`)
 
-// blameInvisible reports the first such character from line first to line last, if there is one.
+// invisibleError returns an error for the first such character from line first to line last, or nil if there is none.
 // The parser's own error often comes lines later, and says nothing of the cause.
-func blameInvisible(text []byte, first, last int) error {
+func invisibleError(text []byte, first, last int) error {
 	text, _, _ = transform.Bytes(encoding.BOMOverride(transform.Nop), text) // the parser reports a bad encoding
 	number := 0
 	for line := range strings.Lines(string(text)) {

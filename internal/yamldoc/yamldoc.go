@@ -28,6 +28,7 @@ var (
 // Parse returns the documents in text, which may hold maxValues between them.
 // What an alias names is shared by all its uses. It refuses an invisible character in a key or an unquoted value.
 func Parse(text []byte, maxValues int) (documents []*yaml.Node, err error) {
+	// Counting punctuation and lines estimates the number of values, before a tree is built.
 	if len(text) > MaxSize || max(Count(text, ",", "{", "[", ": ", "- ", "? "), Count(text, "\n"), Count(text, "\r")) > maxValues {
 		return nil, ErrTooLarge
 	}
@@ -36,18 +37,20 @@ func Parse(text []byte, maxValues int) (documents []*yaml.Node, err error) {
 		func(depth int, _ *yaml.DepthContext) error { return checkDepth(depth) }))))
 	for err == nil {
 		doc := &yaml.Node{}
-		if err = loader.Load(doc); err == nil && len(doc.Content) > 0 {
-			documents, err = append(documents, doc), left.spend(doc, -1)
+		err = loader.Load(doc)
+		if err == nil && len(doc.Content) > 0 {
+			documents = append(documents, doc)
+			err = left.spend(doc, -1) // the document node only wraps the root, whose depth is 0
 		}
 	}
 	if bad, ok := errors.AsType[*yaml.LoadError](err); ok {
-		return nil, cmp.Or(blameInvisible(text, 1, bad.Mark.Line), err)
+		return nil, cmp.Or(invisibleError(text, 1, bad.Mark.Line), err)
 	} else if !errors.Is(err, io.EOF) {
 		return nil, err
 	}
 	for _, doc := range documents {
 		if n := firstInvisible(doc); n != nil {
-			if err := blameInvisible(text, n.Line, math.MaxInt); err != nil {
+			if err := invisibleError(text, n.Line, math.MaxInt); err != nil {
 				return nil, err
 			}
 		}
@@ -58,7 +61,7 @@ func Parse(text []byte, maxValues int) (documents []*yaml.Node, err error) {
 	return documents, nil
 }
 
-// Count is for a quick estimate, to refuse a file before its tree takes the memory.
+// Count adds up the occurrences of each mark. It lets a caller refuse a file with too many values without parsing it.
 func Count(text []byte, marks ...string) (n int) {
 	for _, mark := range marks {
 		n += bytes.Count(text, []byte(mark))
@@ -73,8 +76,10 @@ func checkDepth(depth int) error {
 	return nil
 }
 
+// A budget is how many more values, and bytes of text, a file may expand to.
 type budget struct{ values, size int }
 
+// spend takes n and everything under it from the budget. An aliased node is charged at each use.
 func (b *budget) spend(n *yaml.Node, depth int) error {
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias
@@ -83,7 +88,9 @@ func (b *budget) spend(n *yaml.Node, depth int) error {
 	if n.Kind == yaml.MappingNode {
 		values /= 2
 	}
-	if b.values, b.size = b.values-values, b.size-len(n.Value); b.values < 0 || b.size < 0 {
+	b.values -= values
+	b.size -= len(n.Value)
+	if b.values < 0 || b.size < 0 {
 		return ErrTooLarge
 	}
 	err := checkDepth(depth)
