@@ -10,7 +10,6 @@ import (
 
 	"plimsoll/internal/fleet"
 	"plimsoll/internal/ledger"
-	"plimsoll/internal/policy"
 	"plimsoll/test/rig"
 )
 
@@ -32,14 +31,14 @@ func fleetSimulated(out table) error {
 	}
 	defer server.Stop()
 	thresholds := ledger.Thresholds{100, 100, 100, 100, 100}
-	terms := fleet.Terms{Settings: ledger.Fixed(ledger.Amount{Requests: simulatedSlots, Bytes: 1 << 30}, thresholds), Thresholds: thresholds}
-	terms.Settings.QueueSize, terms.Settings.QueueWait = 2*simulatedSlots, time.Second
+	config := fleet.Config{Settings: ledger.Fixed(ledger.Amount{Requests: simulatedSlots, Bytes: 1 << 30}, thresholds), Thresholds: thresholds}
+	config.Settings.QueueSize, config.Settings.QueueWait = 2*simulatedSlots, time.Second
 	s, began := &simulation{}, time.Now()
 	for range simulatedReplicas {
-		store := &fleet.Store{Fleet: policy.Fleet{URL: server.URL(), Name: "bench", Replicas: simulatedReplicas}}
+		store := &fleet.Store{URL: server.URL(), Name: "bench", Replicas: simulatedReplicas}
 		defer store.Close()
 		pool := ledger.NewPool(ledger.Settings{}, ledger.NewClock())
-		member := fleet.Join(store, "default", pool, terms, false, slog.Default())
+		member := fleet.Join(store, "default", pool, config, false, slog.Default())
 		defer member.Leave()
 		s.pools, s.members = append(s.pools, pool), append(s.members, member)
 	}

@@ -35,7 +35,7 @@ func twoReplicas(name, policy string) contender {
 			if err != nil {
 				return front{}, err
 			}
-			fleet.Replicas = append(fleet.Replicas, &rig.Replica{Stack: rig.Stack{Server: server}})
+			fleet.Replicas = append(fleet.Replicas, &rig.Replica{Server: server})
 		}
 		if err := fleet.AwaitLeases(); err != nil {
 			return front{}, err

@@ -2,6 +2,7 @@
 package admin
 
 import (
+	"container/list"
 	"context"
 	"embed"
 	"encoding/json"
@@ -13,8 +14,6 @@ import (
 	"net/http/pprof"
 	"strings"
 	"time"
-
-	"golang.org/x/net/netutil"
 
 	"plimsoll/internal/advise"
 	"plimsoll/internal/exchange"
@@ -44,32 +43,26 @@ var page embed.FS
 // Server serves the admin port, within a small share of the process's time and memory.
 type Server struct{ server http.Server }
 
-// mostConnections bounds the memory that clients can take. Further ones wait to be accepted.
-const mostConnections = 1024
-
 // Serve returns when the listener fails, or the server is closed.
-func (s *Server) Serve(l net.Listener) error {
-	return s.server.Serve(netutil.LimitListener(l, mostConnections))
-}
+func (s *Server) Serve(l net.Listener) error { return s.server.Serve(l) }
 
 // Close ends every connection.
 func (s *Server) Close() error { return s.server.Close() }
 
 // NewServer makes the admin server, with timeouts so that slow clients cannot tie it up.
 func NewServer(s Sources) *Server {
-	// Probes have an allowance of their own, so that they never wait behind other clients.
-	mux := http.NewServeMux()
-	mux.Handle("GET /healthz", throttled(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })))
-	mux.Handle("GET /readyz", throttled(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if s.Ready() {
-			fmt.Fprintln(w, "ready")
-		} else {
-			http.Error(w, "draining", http.StatusServiceUnavailable)
-		}
-	})))
-	mux.Handle("/", throttled(s.pages()))
+	mux := s.pages()
+	// Probes have an allowance of their own, and wait for less than the second that a kubelet gives them.
+	probes, others := throttled(mux, time.Second/2), throttled(mux, time.Second)
 	return &Server{http.Server{
-		Handler:        mux,
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/healthz" || r.URL.Path == "/readyz" {
+				probes.ServeHTTP(w, r)
+			} else {
+				others.ServeHTTP(w, r)
+			}
+		}),
+		ConnState:      (&connections{places: map[net.Conn]*list.Element{}}).track,
 		ReadTimeout:    5 * time.Second,
 		WriteTimeout:   30 * time.Second,
 		IdleTimeout:    70 * time.Second,
@@ -79,12 +72,30 @@ func NewServer(s Sources) *Server {
 
 func (s Sources) pages() http.Handler {
 	const jsonType = "application/json"
+	writeStatus := func(w io.Writer, q query) error { return json.NewEncoder(w).Encode(s.status(q)) }
+	scrape := newReport(metrics.ContentType, metricsPrice, func(w io.Writer, _ query) error { return s.Metrics(w) })
+	// The page asks for the brief status, which must not wait for the much larger whole.
+	whole, brief := newReport(jsonType, jsonPrice, writeStatus), newReport(jsonType, jsonPrice, writeStatus)
+	observed := newReport(jsonType, jsonPrice, func(w io.Writer, q query) error { return json.NewEncoder(w).Encode(advise.Observe(s.Pools, q.local)) })
+
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", newReport(metrics.ContentType, metricsPrice, func(w io.Writer, _ query) error { return s.Metrics(w) }))
-	mux.Handle("GET /status.json", newReport(jsonType, jsonPrice, func(w io.Writer, q query) error { return json.NewEncoder(w).Encode(s.status(q)) }))
-	mux.Handle("GET "+ObservedPath, newReport(jsonType, jsonPrice, func(w io.Writer, q query) error {
-		return json.NewEncoder(w).Encode(advise.Observe(s.Pools, q.local))
-	}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
+		if s.Ready() {
+			fmt.Fprintln(w, "ready")
+		} else {
+			http.Error(w, "draining", http.StatusServiceUnavailable)
+		}
+	})
+	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) { scrape.serve(w, r, query{}) })
+	mux.HandleFunc("GET "+ObservedPath, func(w http.ResponseWriter, r *http.Request) { observed.serve(w, r, query{local: isLocal(r)}) })
+	mux.HandleFunc("GET /status.json", func(w http.ResponseWriter, r *http.Request) {
+		if open, given := r.URL.Query()["open"]; given {
+			brief.serve(w, r, query{isLocal(r), true, strings.Join(open, ",")})
+		} else {
+			whole.serve(w, r, query{local: isLocal(r)})
+		}
+	})
 	files, _ := fs.Sub(page, "page") // fails only for an invalid path
 	serveFile := func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Security-Policy", "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'")
@@ -98,6 +109,11 @@ func (s Sources) pages() http.Handler {
 		mux.HandleFunc("GET /debug/pprof/trace", pprof.Trace)
 	}
 	return mux
+}
+
+// isLocal is not all of loopback: a mesh's proxy passes strangers on from 127.0.0.6.
+func isLocal(r *http.Request) bool {
+	return strings.HasPrefix(r.RemoteAddr, "127.0.0.1:") || strings.HasPrefix(r.RemoteAddr, "[::1]:")
 }
 
 // Get fetches a path from the admin port at address.

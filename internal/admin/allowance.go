@@ -10,6 +10,9 @@ import (
 // An allowance spaces out work that would otherwise take the processor from admissions. Each piece of
 // work is given a price in time, many times what it takes, and the prices are paid off as the clock runs.
 type allowance struct {
+	// mostOwed caps the debt, so that one client cannot make the next wait past its timeout.
+	mostOwed time.Duration
+
 	mu     sync.Mutex
 	paidAt time.Time // when all the work so far will have been paid off
 }
@@ -21,7 +24,7 @@ const longestSaving = time.Second
 func (a *allowance) spend(price time.Duration) time.Duration {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	owed := max(time.Until(a.paidAt), -longestSaving) + price
+	owed := min(max(time.Until(a.paidAt), -longestSaving)+price, a.mostOwed)
 	a.paidAt = time.Now().Add(owed)
 	return owed
 }
@@ -40,13 +43,11 @@ func sleep(ctx context.Context, d time.Duration) bool {
 const requestPrice = 10 * time.Millisecond
 
 // throttled delays requests that come faster than an allowance of their own permits.
-func throttled(h http.Handler) http.Handler {
-	var a allowance
+func throttled(h http.Handler, longestDelay time.Duration) http.Handler {
+	a := allowance{mostOwed: longestDelay}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if sleep(r.Context(), a.spend(requestPrice)) {
 			h.ServeHTTP(w, r)
-		} else {
-			a.spend(-requestPrice) // or clients that hang up could run the wait up without end
 		}
 	})
 }

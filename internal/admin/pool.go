@@ -45,7 +45,7 @@ type shedding struct {
 	Rate     float64         `json:"rate"`     // a second
 	Priority string          `json:"priority"` // the most important that is affected
 	Rank     int             `json:"rank"`     // of that priority, from 0 for critical
-	Lacked   map[string]bool `json:"lacked"`   // by resource
+	Lacked   map[string]bool `json:"lacked"`   // the resources that the pool is short of, and tenant_max if a tenant has reached that
 }
 
 type lastShed struct {
@@ -127,13 +127,20 @@ func newActivity(d *pools.Detail) activity {
 
 // newShedding leaves out bodies that could never fit, since those show no shortage.
 func newShedding(sheds []pools.Shed, shadow bool, rate float64) *shedding {
-	worst, lacked := ledger.BestEffort, map[string]bool{}
+	worst, lacked := ledger.Priority(ledger.NumPriorities), map[string]bool{}
 	for i := range sheds {
-		if s := &sheds[i]; s.Shadow == shadow && s.Reason != ledger.TooLarge && time.Since(s.At) < sheddingTime {
-			worst, lacked[s.Resource.String()] = min(worst, s.Priority), true
+		s := &sheds[i]
+		if s.Shadow != shadow || s.Reason == ledger.TooLarge || time.Since(s.At) >= sheddingTime {
+			continue
+		}
+		worst = min(worst, s.Priority)
+		if s.Bound == ledger.TenantCap {
+			lacked["tenant_max"] = true
+		} else if s.Reason != ledger.Fault {
+			lacked[s.Resource.String()] = true
 		}
 	}
-	if len(lacked) == 0 {
+	if worst == ledger.NumPriorities {
 		return nil
 	}
 	return &shedding{rate, worst.String(), int(worst), lacked}

@@ -3,6 +3,8 @@ package admin
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
+	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -34,19 +36,11 @@ type query struct {
 	open  string
 }
 
-func queryOf(r *http.Request) query {
-	open, brief := r.URL.Query()["open"]
-	// The rest of loopback is not local: a mesh's proxy passes strangers on from 127.0.0.6.
-	local := strings.HasPrefix(r.RemoteAddr, "127.0.0.1:") || strings.HasPrefix(r.RemoteAddr, "[::1]:")
-	return query{local, brief, strings.Join(open, ",")}
-}
-
-// An edition is a report as it stood at one time.
+// An edition is a report as it stood at one time. It is kept compressed, since a slow reader holds on to it.
 type edition struct {
 	query   query
 	begun   time.Time
-	plain   []byte
-	gzipped func() []byte
+	gzipped []byte
 }
 
 // A price is what making a report counts against its allowance. It goes by the size, since on a busy
@@ -58,52 +52,64 @@ var (
 	jsonPrice    = price{50 * time.Millisecond, time.Microsecond}
 )
 
-// sendPrice is for each byte of each copy that is sent.
-const sendPrice = 15 * time.Nanosecond
+const (
+	// sendPrice is for each byte of each copy that is sent.
+	sendPrice = 40 * time.Nanosecond
+	// longestReportDelay is half of Prometheus's usual timeout.
+	longestReportDelay = 5 * time.Second
+)
 
 func newReport(contentType string, price price, write func(io.Writer, query) error) *report {
-	return &report{contentType: contentType, price: price, write: write, turn: make(chan struct{}, 1), latest: &edition{}}
+	return &report{
+		contentType: contentType, price: price, write: write,
+		allowance: allowance{mostOwed: longestReportDelay}, turn: make(chan struct{}, 1), latest: &edition{},
+	}
 }
 
-func (p *report) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	e, err := p.edition(r.Context(), queryOf(r))
+func (p *report) serve(w http.ResponseWriter, r *http.Request, q query) {
+	e, err := p.edition(r.Context(), q)
+	var content io.Reader = bytes.NewReader(e.gzipped)
+	switch {
+	case err != nil:
+	case strings.Contains(r.Header.Get("Accept-Encoding"), "gzip"):
+		w.Header().Set("Content-Encoding", "gzip")
+	default:
+		content, err = gzip.NewReader(content)
+	}
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
-	content := e.plain
-	if strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
-		w.Header().Set("Content-Encoding", "gzip")
-		content = e.gzipped()
-	}
 	w.Header().Set("Content-Type", p.contentType)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
-	p.allowance.spend(time.Duration(len(content)) * sendPrice)
-	_, _ = w.Write(content) // fails only if the client has gone
+	sent, _ := io.Copy(w, content) // fails only if the client has gone
+	p.allowance.spend(time.Duration(sent) * sendPrice)
 }
 
+// edition returns an empty one with any error.
 func (p *report) edition(ctx context.Context, q query) (*edition, error) {
 	asked := time.Now()
 	select {
 	case p.turn <- struct{}{}:
 		defer func() { <-p.turn }()
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return &edition{}, ctx.Err()
 	}
 	if p.latest.query == q && p.latest.begun.After(asked) {
 		return p.latest, nil
 	}
 	if !sleep(ctx, p.allowance.spend(0)) {
-		return nil, ctx.Err()
+		return &edition{}, ctx.Err()
 	}
-	begun, text := time.Now(), bytes.NewBuffer(make([]byte, 0, len(p.latest.plain)+bytes.MinRead))
-	err := p.write(text, q)
-	p.allowance.spend(p.price.fixed + time.Duration(text.Len())*p.price.perByte)
-	if err == nil {
-		p.latest = &edition{q, begun, text.Bytes(), sync.OnceValue(func() []byte { return compress(text.Bytes()) })}
+	begun := time.Now()
+	gzipped, size, err := compress(func(w io.Writer) error { return p.write(w, q) })
+	p.allowance.spend(p.price.fixed + time.Duration(size)*p.price.perByte)
+	if err != nil {
+		return &edition{}, err
 	}
-	return p.latest, err
+	p.latest = &edition{q, begun, gzipped}
+	return p.latest, nil
 }
 
 var compressors = sync.Pool{New: func() any {
@@ -111,12 +117,13 @@ var compressors = sync.Pool{New: func() any {
 	return w
 }}
 
-func compress(text []byte) []byte {
+// compress also returns the size of what was written.
+func compress(write func(io.Writer) error) (gzipped []byte, size uint32, err error) {
 	var out bytes.Buffer
 	w := compressors.Get().(*gzip.Writer)
 	defer compressors.Put(w)
 	w.Reset(&out)
-	_, _ = w.Write(text) // a Buffer does not fail
-	_ = w.Close()
-	return out.Bytes()
+	err = errors.Join(write(w), w.Close())
+	// A gzip stream ends with that size, in four bytes.
+	return out.Bytes(), binary.LittleEndian.Uint32(out.Bytes()[out.Len()-4:]), err
 }

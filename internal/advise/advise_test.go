@@ -31,7 +31,7 @@ func advised(t *testing.T, text string, memory policy.Size, seen ...pools) (*pol
 }
 
 func peaked(priority ledger.Priority, requests, bytes int64) advise.Seen {
-	s := advise.Seen{Observed: ledger.Observed{Peak: ledger.Amount{Requests: requests, Bytes: bytes}, Largest: bytes / requests, Heaviest: bytes / requests}, Replicas: 1}
+	s := advise.Seen{Peak: ledger.Amount{Requests: requests, Bytes: bytes}, Largest: bytes / requests, Heaviest: bytes / requests, Replicas: 1}
 	s.Requests[priority] = 100
 	return s
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/klauspost/compress/flate"
 )
 
-// flateMargin is what the library may have decoded and not yet given out: its window, and a few matches.
-const flateMargin = 33 << 10
+// flateMargin is what the library may have decoded and not yet given out: its buffer of two windows, and a few matches.
+const flateMargin = 65 << 10
 
 var inflaters = sync.Pool{New: func() any { return flate.NewReader(nil) }}
 

@@ -47,7 +47,7 @@ func Start(from Source, o Options, log *slog.Logger) (*Controller, error) {
 		return nil, err
 	}
 	ctx, stop := context.WithCancel(context.Background())
-	c := &Controller{Gate: exchange.Gate{Pools: pools.New(p, log)}, options: o, log: log, stop: stop}
+	c := &Controller{Pools: pools.New(p, log), options: o, log: log, stop: stop}
 	logPolicy(log, p)
 	c.watch(from, reading)
 	go c.Pools.Record(ctx)

@@ -28,7 +28,7 @@ func (c *contents) gatewayInstances(resource tree) (instances []*instance) {
 	for i, entry := range spec.get("ext_proc").items() {
 		cluster := fmt.Sprintf("envoyextensionpolicy/%s/%s/extproc/%d", namespace, name, i)
 		instances = append(instances, &instance{
-			httpFilter: httpFilter{name: gatewayPrefix + cluster}, place: fmt.Sprintf("EnvoyExtensionPolicy %s, extProc #%d", name, i+1),
+			name: gatewayPrefix + cluster, place: fmt.Sprintf("EnvoyExtensionPolicy %s, extProc #%d", name, i+1),
 			filter:   func(*decoder) (*filterv3.ExternalProcessor, error) { return gatewayFilter(entry, cluster) },
 			clusters: map[string]tree{cluster: gatewayCluster(entry.get("backend_settings"), cluster)},
 			manager:  c.gatewayManager(), routes: c.gatewayRoutes,

@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 
 	"plimsoll/internal/policy"
 )
@@ -54,11 +55,12 @@ func istioSelector(labels map[string]string) string {
 	if len(labels) == 0 {
 		return "# With no workloadSelector, this applies to every workload in the namespace."
 	}
-	selector := "workloadSelector:\n  labels:"
+	var selector strings.Builder
+	selector.WriteString("workloadSelector:\n  labels:")
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		selector += "\n    " + quote(key) + ": " + quote(labels[key])
+		selector.WriteString("\n    " + quote(key) + ": " + quote(labels[key]))
 	}
-	return selector
+	return selector.String()
 }
 
 func (values templateValues) addPatch(template, value string) {

@@ -90,7 +90,7 @@ func readYAML(text []byte, maxValues int) (tree, error) {
 	// Quoting the line shows up a tab or an odd space, which an editor would not.
 	if bad, ok := errors.AsType[*yaml.LoadError](err); ok {
 		if n, lines := bad.Mark.Line, bytes.SplitN(text, []byte("\n"), bad.Mark.Line+1); 0 < n && n <= len(lines) {
-			err = fmt.Errorf("line %d: %s, at %+.60q", n, bad.Message, lines[n-1])
+			err = fmt.Errorf("line %d: %s, at %+.60q", n, bad.Message, policy.Redact(string(lines[n-1])))
 		}
 	}
 	var e expansion

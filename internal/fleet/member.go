@@ -49,8 +49,8 @@ const (
 	toleranceDivisor = 4
 )
 
-// Terms is the part of a pool's policy that sharing needs.
-type Terms struct {
+// Config is the part of a pool's policy that sharing needs.
+type Config struct {
 	Settings   ledger.Settings // for the whole fleet's limit
 	Thresholds ledger.Thresholds
 }
@@ -75,7 +75,7 @@ type Member struct {
 	quit, done, settled chan struct{}
 
 	mu           sync.Mutex
-	terms        Terms
+	config       Config
 	view         fleetView
 	share        quotas
 	lastAnswered int64     // the number of the last call that the store answered; 0 for none yet
@@ -88,12 +88,12 @@ type Member struct {
 
 // Join takes charge of a pool's limit. Until the store answers, a pool that is already
 // serving gets the fallback share, and a new pool gets nothing.
-func Join(store *Store, name string, pool *ledger.Pool, terms Terms, serving bool, log *slog.Logger) *Member {
+func Join(store *Store, name string, pool *ledger.Pool, config Config, serving bool, log *slog.Logger) *Member {
 	m := &Member{
 		store: store, name: name, id: rand.Text(), pool: pool, log: log.With("pool", name),
 		quit: make(chan struct{}), done: make(chan struct{}), settled: make(chan struct{}),
-		view:  fleetView{replicas: store.Replicas, limit: terms.Settings.Max},
-		terms: terms, renewed: time.Now(),
+		view:   fleetView{replicas: store.Replicas, limit: config.Settings.Max},
+		config: config, renewed: time.Now(),
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -109,17 +109,17 @@ func Join(store *Store, name string, pool *ledger.Pool, terms Terms, serving boo
 // Settled is closed once there is a share to start with, or no more time to wait for one.
 func (m *Member) Settled() <-chan struct{} { return m.settled }
 
-// SetTerms applies a reloaded policy. A lower limit takes effect at once. A higher one
+// SetConfig applies a reloaded policy. A lower limit takes effect at once. A higher one
 // waits for the store, unless the replica is on its fallback share.
-func (m *Member) SetTerms(terms Terms) {
+func (m *Member) SetConfig(config Config) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.terms, m.view.limit = terms, lower(m.view.limit, terms.Settings.Max)
+	m.config, m.view.limit = config, lower(m.view.limit, config.Settings.Max)
 	if m.status.Fallback {
-		m.view.limit = terms.Settings.Max
+		m.view.limit = config.Settings.Max
 		m.share = m.fallbackLocked()
 	}
-	m.setShareLocked(m.share.within(toQuotas(terms.Settings.Limit, terms.Settings.Ceilings)))
+	m.setShareLocked(m.share.within(toQuotas(config.Settings.Limit, config.Settings.Ceilings)))
 }
 
 func lower(a, b ledger.Amount) ledger.Amount {
@@ -217,9 +217,9 @@ func (m *Member) renew(call int64) (moving bool, replicas int64) {
 		view.replicas, view.limit = max(view.replicas, m.view.replicas), lower(view.limit, m.view.limit)
 	}
 	m.lastAnswered, m.renewed, m.view, m.status.Fallback, m.status.Error = call, sent, view, false, ""
-	m.view.limit = lower(view.limit, m.terms.Settings.Max)
+	m.view.limit = lower(view.limit, m.config.Settings.Max)
 	m.expiry.Reset(shrinkTime - time.Since(sent))
-	plan := m.view.divide(m.terms.Thresholds, &demand, m.draining)
+	plan := m.view.divide(m.config.Thresholds, &demand, m.draining)
 	m.setShareLocked(grant.within(plan.want))
 
 	moving = view.relearning
@@ -238,7 +238,7 @@ func (m *Member) nextRequest(call int64) (*leaseRequest, ledger.Demand) {
 	// The ledger admits nothing past the share. So until the next grant, use cannot
 	// exceed the larger of the share and the present use, which is what Held reports.
 	demand := m.pool.TakeDemand()
-	plan, most := m.view.divide(m.terms.Thresholds, &demand, m.draining), m.terms.Settings.Max
+	plan, most := m.view.divide(m.config.Thresholds, &demand, m.draining), m.config.Settings.Max
 	request := &leaseRequest{
 		Call: call, LastAnswered: m.lastAnswered, Limits: [2]int64{most.Requests, most.Bytes},
 		Total: plan.total, Held: m.share.atLeast(demand.Used), Entitled: plan.entitled, Want: plan.want,
@@ -284,13 +284,13 @@ func (m *Member) expire() {
 // fallbackLocked returns the fallback share: an even part of the limit, and at least one slot.
 func (m *Member) fallbackLocked() quotas {
 	whole, n := m.view.limit, m.view.replicas
-	even := ledger.Fixed(ledger.Amount{Requests: whole.Requests / n, Bytes: whole.Bytes / n}, m.terms.Thresholds)
+	even := ledger.Fixed(ledger.Amount{Requests: whole.Requests / n, Bytes: whole.Bytes / n}, m.config.Thresholds)
 	return toQuotas(even.Limit, even.Ceilings)
 }
 
 func (m *Member) setShareLocked(share quotas) {
 	m.share = share
-	s := m.terms.Settings
+	s := m.config.Settings
 	s.Limit, s.Ceilings = share.limit(), share.ceilings()
 	m.pool.Configure(s)
 }

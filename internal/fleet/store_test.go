@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"plimsoll/internal/ledger"
-	"plimsoll/internal/policy"
 	"plimsoll/test/rig"
 )
 
@@ -20,7 +19,7 @@ func startStore(t *testing.T) (*Store, *rig.Valkey) {
 	server, err := rig.StartValkey("")
 	rig.Check(t, err)
 	t.Cleanup(server.Stop)
-	store := &Store{Fleet: policy.Fleet{URL: server.URL(), Name: "test", Replicas: 3}}
+	store := &Store{URL: server.URL(), Name: "test", Replicas: 3}
 	t.Cleanup(store.Close)
 	return store, server
 }
@@ -126,8 +125,8 @@ func TestStoreGrantsNothingToAPlanForAHigherLimit(t *testing.T) {
 
 func TestFirstReplicaAtAnEmptyStoreDoesNotTakeItselfToBeAlone(t *testing.T) {
 	store, _ := startStore(t)
-	terms := Terms{ledger.Fixed(ledger.Amount{Requests: 30, Bytes: 30}, noThresholds), noThresholds}
-	m := Join(store, "pool", ledger.NewPool(ledger.Settings{}, ledger.NewClock()), terms, false, slog.New(slog.DiscardHandler))
+	config := Config{ledger.Fixed(ledger.Amount{Requests: 30, Bytes: 30}, noThresholds), noThresholds}
+	m := Join(store, "pool", ledger.NewPool(ledger.Settings{}, ledger.NewClock()), config, false, slog.New(slog.DiscardHandler))
 	defer func() { <-m.Leave() }()
 	var first Status
 	require.NoError(t, rig.Poll(func() error {
@@ -142,10 +141,10 @@ func TestFirstReplicaAtAnEmptyStoreDoesNotTakeItselfToBeAlone(t *testing.T) {
 func TestOneFailedCallAtTheStartIsNoReasonToTakeAShare(t *testing.T) {
 	store, server := startStore(t)
 	server.Stop()
-	terms := Terms{ledger.Fixed(ledger.Amount{Requests: 30, Bytes: 30}, noThresholds), noThresholds}
+	config := Config{ledger.Fixed(ledger.Amount{Requests: 30, Bytes: 30}, noThresholds), noThresholds}
 	m := &Member{
 		store: store, pool: ledger.NewPool(ledger.Settings{}, ledger.NewClock()), log: slog.New(slog.DiscardHandler),
-		terms: terms, view: fleetView{replicas: 3, limit: terms.Settings.Max},
+		config: config, view: fleetView{replicas: 3, limit: config.Settings.Max},
 	}
 	unsettled, _ := m.renew(1)
 	require.True(t, unsettled)

@@ -24,7 +24,7 @@ func BenchmarkAdmit(b *testing.B) {
 		b.Run(fmt.Sprint("waiters=", waiters), func(b *testing.B) {
 			p, ctx := NewPool(queued(Amount{512, 1}, waiters+1, time.Hour), NewClock()), b.Context()
 			for i := range waiters + 1 {
-				p.book.Admit(&Entry{Request: Request{Priority: Priorities[i%NumPriorities], Bytes: 1}}, 0)
+				p.book.Admit(&Entry{Priority: Priorities[i%NumPriorities], Bytes: 1}, 0)
 			}
 			for b.Loop() {
 				r, err := p.Admit(ctx, Request{Priority: Normal})

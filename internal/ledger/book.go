@@ -220,6 +220,7 @@ func (b *Book) ask(asked waiter, now time.Duration) {
 		return
 	}
 	w := new(asked)
+	w.onJoining = b.obstacleNow(w)
 	// There is no use in admitting it with less than its usual time left. The least is 1 ns, since 0 means no deadline.
 	if e := w.entry; e.Deadline != 0 && !e.hadBytes {
 		w.deadline = max(e.arrived+e.Deadline-b.times.typical(e), 1)
@@ -236,7 +237,7 @@ func (b *Book) ask(asked waiter, now time.Duration) {
 	if !w.entry.Waiting() {
 		return
 	}
-	b.observer.Lacked(b.lacking(w))
+	b.observer.Lacked(b.obstacleTo(w).resource)
 	switch {
 	case b.drains(w):
 		b.shed(w, Draining)

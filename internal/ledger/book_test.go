@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -141,4 +142,18 @@ func TestNoGuessWhileABodyThatWasCappedWaitsForBytes(t *testing.T) {
 	b.Release(first, 0)
 	require.True(t, head.Waiting())
 	require.Equal(t, Amount{1, 0}, enter(b, Request{Guess: 10}, 0).held)
+}
+
+func TestWaiterThatIsShedAsASlotComesFreeIsBlamedOnSlots(t *testing.T) {
+	s := Fixed(Amount{1, 100}, Thresholds{100, 100, 100, 100, 100})
+	s.QueueSize, s.QueueWait = 10, time.Minute
+	b := NewBook(s, &Stats{})
+	first, waiting := &Entry{}, &Entry{Bytes: 1}
+	b.Admit(first, 0)
+	b.Admit(waiting, 0)
+	b.queue.levels[Critical].standing = true
+	b.Release(first, 2*time.Minute)
+	require.Len(t, b.Sheds, 1)
+	assert.Equal(t, ShedError{Overloaded, Requests}, b.Sheds[0].ShedError)
+	assert.Equal(t, PoolLimit, b.Sheds[0].Bound)
 }

@@ -112,14 +112,6 @@ func (b *Book) bytesFit(w *waiter, used int64) bool {
 	return used+w.need.Bytes <= s.Limit.Bytes && (w.kind == topUp || used < s.Ceilings[w.entry.Priority].Bytes)
 }
 
-// lacking names the resource to blame for a refusal.
-func (b *Book) lacking(w *waiter) Resource {
-	if b.lacksSlot(w) {
-		return Requests
-	}
-	return Bytes
-}
-
 // shortfall gives the priority of the first waiter, and the least limit that would let it in.
 func (b *Book) shortfall() (first Priority, need Amount) {
 	for p := NumPriorities - 1; p >= 0; p-- {

@@ -44,7 +44,7 @@ func (m *model) evictFor(w *modelRequest) {
 	}
 	// Spare each one that the rest can do without, the latest to stall first.
 	slices.SortFunc(victims, func(a, b *modelRequest) int { return a.stalledTurn - b.stalledTurn })
-	for i := len(victims) - 1; i >= 0; i-- {
+	for i := range slices.Backward(victims) {
 		if rest := slices.Delete(slices.Clone(victims), i, i+1); enough(rest) {
 			victims = rest
 		}

@@ -36,6 +36,8 @@ type model struct {
 
 type modelRequest struct {
 	Request
+	joinedForSlot bool // it lacked one when it began to wait
+
 	entry      *Entry // its twin in the Book
 	held, need Amount
 	err        error
@@ -121,6 +123,7 @@ func (m *model) resize(r *modelRequest, bytes int64) {
 
 func (m *model) ask(r *modelRequest, need Amount) {
 	r.need, r.asked, r.askedTurn, r.deadline, r.mayNotPass = need, m.now, m.turn(), 0, false
+	r.joinedForSlot = m.lacks(r).slot
 	if m.Shadow {
 		m.grantInShadow(r)
 		return
@@ -196,7 +199,7 @@ func (m *model) refuse(r *modelRequest, why ShedError) (enforced bool) {
 }
 
 func (m *model) blame(r *modelRequest) Resource {
-	if m.lacks(r).slot {
+	if lacks := m.lacks(r); lacks.slot || !lacks.any() && r.joinedForSlot {
 		return Requests
 	}
 	return Bytes

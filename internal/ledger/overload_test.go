@@ -116,7 +116,7 @@ func TestOvertakenBodyGetsInOnceThoseBeforeItHaveFinished(t *testing.T) {
 			if held := inFlight(); len(held) > 0 && random.IntN(2) == 0 {
 				b.Release(held[random.IntN(len(held))], 0)
 			} else {
-				e := &Entry{Request: Request{Priority: priority, Tenant: Tenant{Name: string(rune('a' + random.IntN(3)))}, Bytes: 1 + random.Int64N(800)>>random.IntN(10)}}
+				e := &Entry{Priority: priority, Tenant: Tenant{Name: string(rune('a' + random.IntN(3)))}, Bytes: 1 + random.Int64N(800)>>random.IntN(10)}
 				all = append(all, e)
 				b.Admit(e, 0)
 				overtakers += int(min(e.overtook, 1))

@@ -212,7 +212,7 @@ func TestOnlyAsManyStalledBodiesAreEvictedAsItTakes(t *testing.T) {
 	b := NewBook(queued(Amount{10, 90}, 10, time.Second), &Stats{})
 	var stalled []*Entry
 	for range 3 {
-		e := &Entry{Request: Request{Bytes: 30}}
+		e := &Entry{Bytes: 30}
 		b.Admit(e, 0)
 		b.SetStalled(e, true, 0)
 		stalled = append(stalled, e)
@@ -220,7 +220,7 @@ func TestOnlyAsManyStalledBodiesAreEvictedAsItTakes(t *testing.T) {
 	b.Admit(&Entry{}, 0)
 	require.Empty(t, b.Evicted, "nobody lacks bytes")
 
-	newcomer := &Entry{Request: Request{Bytes: 20}}
+	newcomer := &Entry{Bytes: 20}
 	b.Admit(newcomer, 0)
 	b.Admit(&Entry{}, 0)
 	require.Equal(t, stalled[:1], b.Evicted)

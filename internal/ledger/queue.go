@@ -28,6 +28,8 @@ type waiter struct {
 	arrival  uint64
 	since    time.Duration
 	deadline time.Duration // 0 for none
+	// onJoining is what kept it out when it began to wait.
+	onJoining obstacle
 
 	inTenantQueue, inLevel *list.Element
 	smallestPosition       int

@@ -58,7 +58,8 @@ func (b *Book) StopWaiting(e *Entry, now time.Duration) {
 func (b *Book) drains(w *waiter) bool { return b.drainingAll || b.draining && w.need.Requests > 0 }
 
 func (b *Book) shed(w *waiter, reason Reason) {
-	why, bound, unmet := ShedError{reason, b.lacking(w)}, b.boundOn(w), Amount{}
+	o := b.obstacleTo(w)
+	why, bound, unmet := ShedError{reason, o.resource}, o.bound, Amount{}
 	switch reason {
 	case TooLarge:
 		why, bound = ErrTooLarge, PoolLimit
@@ -72,43 +73,11 @@ func (b *Book) shed(w *waiter, reason Reason) {
 // grantInShadow grants w at once, and records a refusal if it does not fit.
 func (b *Book) grantInShadow(w *waiter, now time.Duration) {
 	if b.lacksSlot(w) || b.lacksBytes(w) {
-		b.refuse(w.entry, ShedError{NoRoom, b.lacking(w)}, b.boundOn(w), Amount{})
+		o := b.obstacleNow(w)
+		b.refuse(w.entry, ShedError{NoRoom, o.resource}, o.bound, Amount{})
 	}
 	b.grant(w, now)
 	if w.entry.Shadowed != nil {
 		b.endGrowth(w.entry) // enforcement would have ended it, and let another body finish
 	}
-}
-
-// boundOn names the setting that keeps w out. If the pool itself is full, that is named instead of a threshold or a cap.
-func (b *Book) boundOn(w *waiter) Bound {
-	s, t, used := &b.settings, w.entry.tenant, b.counted(b.settings.Shadow)
-	full, capped := used.Bytes+w.need.Bytes > s.Limit.Bytes, t.bytesCapped
-	if b.lacksSlot(w) {
-		full, capped = used.Requests >= s.Limit.Requests, t.slotsCapped
-	} else if !b.lacksBytes(w) {
-		return LargerBody
-	}
-	switch {
-	case full:
-		return PoolLimit
-	case capped:
-		return TenantCap
-	}
-	return Threshold
-}
-
-// awaited says which resources the waiters lack. To stay cheap, it looks only at each priority's first waiter of
-// each kind, and at its newest.
-func (b *Book) awaited() (lacked [NumResources]bool) {
-	lacked[Bytes] = len(b.queue.topUps) > 0
-	for p := range b.queue.levels {
-		l := &b.queue.levels[p]
-		for _, w := range [...]*waiter{l.head(slotOnly), l.head(slotAndBytes), l.head(firstBytes), waiterAt(l.all.Back())} {
-			if w != nil {
-				lacked[b.lacking(w)] = true
-			}
-		}
-	}
-	return lacked
 }

@@ -55,7 +55,7 @@ func (b *Book) evictFor(w *waiter) {
 		}
 		used = used.Minus(e.held)
 		b.unstall(e)
-		e.evicting, e.evictedFor = e.held, b.lacking(w)
+		e.evicting, e.evictedFor = e.held, b.obstacleNow(w).resource
 		b.evicting = b.evicting.Plus(e.evicting)
 		b.Evicted = append(b.Evicted, e)
 	}

@@ -55,7 +55,7 @@ func newStorm(seed uint64, thresholds Thresholds) *storm {
 }
 
 func (s *storm) send(c crowd) {
-	t := &try{Entry: Entry{Request: Request{Priority: c.priority}}, crowd: c, began: s.now}
+	t := &try{Priority: c.priority, crowd: c, began: s.now}
 	s.tries = append(s.tries, t)
 	s.Admit(&t.Entry, s.now)
 }
@@ -255,7 +255,7 @@ func TestAbandonedWorkIsUseAndNotDemand(t *testing.T) {
 	var stats Stats
 	s := Fixed(Amount{10, 100}, noThresholds)
 	s.Linger = time.Second
-	b, e := NewBook(s, &stats), &Entry{Request: Request{Bytes: 5}}
+	b, e := NewBook(s, &stats), &Entry{Bytes: 5}
 	b.Admit(e, 0)
 	b.Abandon(e, 0)
 	stats.TakeDemand(b) // which has the peak from before

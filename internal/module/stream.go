@@ -27,7 +27,7 @@ type requestState struct {
 
 // RequestHeaders begins a request on an idle stream.
 func (s *Stream) RequestHeaders(c *Config, envoy Filter, last bool) (status Status) {
-	s.requestState = requestState{envoy: envoy, config: c, pauseState: pauseState{hasBody: !last}}
+	s.requestState = requestState{envoy: envoy, config: c, hasBody: !last}
 	c.limiter.open.Add(1)
 	envoy.Subscribe(LifecycleHooks)
 	defer s.recover(&status)

@@ -66,6 +66,11 @@ func (s *source) UnmarshalText(t []byte) error {
 	} else if s.addresses, err = netip.ParsePrefix(written); err != nil {
 		return errors.New("write a range such as 10.4.0.0/24, or an identity such as spiffe://cluster.local/ns/shop/*")
 	}
+	// Callers' addresses are compared as IPv4 even where they are written as IPv6.
+	const mappedBits = 96
+	if r := s.addresses; r.Addr().Is4In6() && r.Bits() >= mappedBits {
+		s.addresses = netip.PrefixFrom(r.Addr().Unmap(), r.Bits()-mappedBits)
+	}
 	return nil
 }
 

@@ -37,8 +37,8 @@ var (
 	userInfo  = regexp.MustCompile(`(?s)://.*@`)
 )
 
-// redact is for text that an error quotes, where someone may have put a password in a URL.
-func redact(quoted string) string { return userInfo.ReplaceAllLiteralString(quoted, "://[hidden]@") }
+// Redact is for text that an error quotes, where someone may have put a password in a URL.
+func Redact(quoted string) string { return userInfo.ReplaceAllLiteralString(quoted, "://[hidden]@") }
 
 func (p *Policy) setFleet(r *reader, f fleetFile) {
 	if r.has("fleet") && !r.has("fleet.url") {

@@ -250,3 +250,30 @@ func TestLongTextLosesItsMiddleBetweenCharactersAndAPathItsParameters(t *testing
 	long := "/" + strings.Repeat("a", 250)
 	assert.Equal(t, long, (&Request{Path: long + ";session=" + strings.Repeat("s", 200) + "?q"}).ShownPath())
 }
+
+func TestMergeKeys(t *testing.T) {
+	for keys, want := range map[string]int64{
+		"<<: {requests: 7}, requests: 8":                8,
+		"<<: [{requests: 7}, {requests: 8}]":            7,
+		"<<: {<<: {requests: 7}, linger: 0s}":           7,
+		"<<: &d {requests: 7, linger: 0s, requests: 9}": 9,
+	} {
+		p, err := Parse("", []byte("pools: {default: {"+keys+"}}"))
+		require.NoError(t, err)
+		assert.Equal(t, want, p.Pools[0].Limit.Requests, keys)
+	}
+	for keys, want := range map[string]string{"<<: {requests: 7}, <<: {linger: 0s}": "there twice", "<<: 5": "takes a mapping"} {
+		_, err := Parse("", []byte("pools: {default: {"+keys+"}}"))
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestIPv4WrittenAsIPv6IsTheSameCaller(t *testing.T) {
+	p, err := Parse("", []byte(`{tenant: {from: address, weights: {"::ffff:10.0.0.1": 3}}, rules: {match: {source: "::ffff:10.0.0.0/104"}, priority: low}}`))
+	require.NoError(t, err)
+	req := &Request{Method: "GET", Path: "/"}
+	req.CopyAttribute(Address, []byte("10.0.0.1:80"))
+	class := p.Classify(req)
+	assert.Equal(t, ledger.Low, class.Priority)
+	assert.Equal(t, ledger.Tenant{Name: "10.0.0.1", Weight: 3}, class.Tenant)
+}

@@ -87,7 +87,7 @@ func (r *reader) failYAML(path string, err error) {
 		// Quoting the line shows up a tab or an odd space, which an editor would not.
 		lines := bytes.SplitN(r.text, []byte("\n"), e.Mark.Line+1)
 		if path == "" && 0 < e.Mark.Line && e.Mark.Line <= len(lines) {
-			text += fmt.Sprintf(", at %+.60q", redact(string(lines[e.Mark.Line-1])))
+			text += fmt.Sprintf(", at %+.60q", Redact(string(lines[e.Mark.Line-1])))
 		}
 		r.faults = append(r.faults, fault{max(e.Mark.Line, 1), path, text})
 	}
@@ -122,7 +122,7 @@ func (r *reader) read(n *yaml.Node, out reflect.Value, path string) {
 			written = strings.TrimSpace(written)
 		}
 		if err := value.UnmarshalText([]byte(written)); err != nil {
-			r.failf(path, "cannot be %.80q: %v", redact(n.Value), err)
+			r.failf(path, "cannot be %.80q: %v", Redact(n.Value), err)
 		}
 		if p, ok := value.(*pattern); ok {
 			r.patternsSize += p.size

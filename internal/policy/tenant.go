@@ -47,7 +47,7 @@ func (t *tenants) addWeight(r *reader, name string, weight factor) {
 		return
 	}
 	if address, err := netip.ParseAddr(name); err == nil && t.from == fromAddress {
-		name = tenantAt(address)
+		name = tenantAt(address.Unmap())
 	}
 	t.weights[name] = max(weight, t.weights[name])
 }

@@ -57,9 +57,10 @@ type history struct {
 
 	tenants atomic.Pointer[tenantList]
 
-	mu    sync.Mutex
-	sheds [ledger.NumPriorities][shedsKept]Shed
-	next  [ledger.NumPriorities]int
+	mu sync.Mutex
+	// There is a ring for each priority, and a last one for bodies that are too large, so that those cannot hide a shortage.
+	sheds [ledger.NumPriorities + 1][shedsKept]Shed
+	next  [ledger.NumPriorities + 1]int
 }
 
 type tenantList struct {
@@ -81,8 +82,12 @@ func (p *pool) onShed(s ledger.Shed) {
 	now := time.Now()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.sheds[s.Priority][p.next[s.Priority]] = Shed{s, now, p.policy.Load()}
-	p.next[s.Priority] = (p.next[s.Priority] + 1) % shedsKept
+	ring := int(s.Priority)
+	if s.Reason == ledger.TooLarge {
+		ring = ledger.NumPriorities
+	}
+	p.sheds[ring][p.next[ring]] = Shed{s, now, p.policy.Load()}
+	p.next[ring] = (p.next[ring] + 1) % shedsKept
 }
 
 func (h *history) recentSheds() (recent []Shed) {

@@ -33,7 +33,7 @@ func (s *Set) setPolicyLocked(p *pool, want *policy.Pool) {
 	p.retire()
 	switch {
 	case want.Shared:
-		member := fleet.Join(store, want.Name, p.ledger, termsOf(want), s.view.Load() != nil, s.log)
+		member := fleet.Join(store, want.Name, p.ledger, fleetConfig(want), s.view.Load() != nil, s.log)
 		p.owner = fleetOwner{member, store, &s.leaving}
 	case want.AdaptiveMin > 0:
 		p.owner = newAdaptiveOwner(p.ledger, want)
@@ -69,13 +69,13 @@ type fleetOwner struct {
 	leaving *sync.WaitGroup
 }
 
-func termsOf(p *policy.Pool) fleet.Terms {
-	return fleet.Terms{Settings: p.Settings(p.Limit), Thresholds: p.Thresholds}
+func fleetConfig(p *policy.Pool) fleet.Config {
+	return fleet.Config{Settings: p.Settings(p.Limit), Thresholds: p.Thresholds}
 }
 
 func (o fleetOwner) follow(want *policy.Pool, store *fleet.Store) bool {
 	if store == o.store {
-		o.SetTerms(termsOf(want))
+		o.SetConfig(fleetConfig(want))
 	}
 	return store == o.store
 }

@@ -3,6 +3,7 @@ package processor
 import (
 	"sync"
 
+	"plimsoll/internal/guard"
 	"plimsoll/internal/ledger"
 	"plimsoll/internal/policy"
 )
@@ -55,6 +56,7 @@ func (p *Processor) EndStreams() {
 func (p *Processor) Finishing() int64 { return p.finishing.Load() }
 
 func (s *stream) end() {
+	defer guard.Recover()
 	s.resume() // so that a wait that the drain has just ended gets its verdict first
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -2,6 +2,7 @@ package processor
 
 import (
 	"net/http"
+
 	"plimsoll/internal/exchange"
 	"plimsoll/internal/policy"
 )

@@ -3,6 +3,7 @@ package processor
 import (
 	"encoding/binary"
 	"slices"
+	"time"
 
 	"google.golang.org/grpc/mem"
 	"google.golang.org/grpc/status"
@@ -78,14 +79,17 @@ func (s *stream) read(n int) ([]byte, bool) {
 	return data.Materialize(), err == nil
 }
 
+// countPieces runs the decoders, so it is guarded. If a panic closes the stream, the read loop ends after this message.
 func (s *stream) countPieces(p phase, data mem.BufferSlice) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if p == requestBody {
+	if p != requestBody {
+		return
+	}
+	s.guarded(func(time.Duration) state {
 		for _, piece := range data {
 			s.exchange.Count(piece.ReadOnlyData())
 		}
-	}
+		return open
+	})
 }
 
 // received is a message as it came, in a pooled buffer.

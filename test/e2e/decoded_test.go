@@ -200,6 +200,6 @@ func TestUnevenBodyThatFollowsItsHeadersLateIsCountedExactly(t *testing.T) {
 		s.awaitMetric(bytesHeld, len(honest))
 		s.finish(holding{gate, []*call{served}})
 		s.requireShed(sendLate(bomb, nil).wait(), "too_large")
-		assert.LessOrEqual(t, s.Service.Peak().Bytes, 8*mib+33*kib, "max_body and the margin")
+		assert.LessOrEqual(t, s.Service.Peak().Bytes, 8*mib+65*kib, "max_body and the margin")
 	})
 }

@@ -49,9 +49,10 @@ func TestPageKeepsWhatHappenedWhenTheModeChanges(t *testing.T) {
 	const keys = "requests: 1, queue: {size: 0}"
 	shadow := pool(keys, "mode: shadow")
 	onPage(t, shadow, func(t *testing.T, s *stack, page *tab) {
-		held := s.hold(1, request{})
-		defer s.finish(held)
-		s.requireServed(s.do(request{path: "/first"}))
+		defer s.finish(s.hold(1, request{}))
+		second := s.hold(1, request{path: "/first"})
+		page.awaitText(`Shadow mode, short of room in default(?s:.*)Over its limit`)
+		s.finish(second)
 		page.awaitText(`would have held one back \d+ s ago`)
 		assert.NotRegexp(t, `(?i)\bshed\b|shedding|refusal|\trefused`, page.text())
 
@@ -75,10 +76,19 @@ func TestPageNamesTheHeaviestTenantAndTheKeyThatRefused(t *testing.T) {
 	onPage(t, server, func(t *testing.T, s *stack, page *tab) {
 		defer s.finish(s.hold(4, request{}))
 		defer s.finish(s.hold(1, request{headers: headers{"X-Tenant": "small"}}))
-		page.awaitText(`Tenant \(a hash of its name\).*\n\(no tenant\)\t4\t.*\n[0-9a-f]{8}\t1\t`)
+		page.awaitText(`Tenant \(name hashed\).*\n\(no tenant\)\t4\t.*\n[0-9a-f]{8}\t1\t`)
 
 		s.requireShed(s.do(request{}), "queue_full")
 		page.awaitText(`tenant_max: 10% of requests: 40`)
+		await(t, "the state", true, func() bool {
+			s.requireShed(s.do(request{}), "queue_full")
+			for range 4 { // these must not hide it
+				s.do(request{body: payload(2 * kib)})
+			}
+			page.awaitRedraw()
+			return strings.Contains(page.text(), "up to normal, at tenant_max")
+		})
+		assert.Equal(t, "calm,calm", page.evaluate(barTones))
 		for path, undeclared := range map[string]bool{"/declared": false, "/undeclared": true} {
 			r := request{path: path, headers: headers{"X-Tenant": "small"}, body: payload(2 * kib), undeclared: undeclared}
 			require.Equal(t, http.StatusRequestEntityTooLarge, s.do(r).status)
@@ -145,7 +155,7 @@ func manyPools(n int, keys string, otherLines ...string) rig.ServerOptions {
 }
 
 func TestPagePutsTheWorstPoolFirstAndMarksARemovedOne(t *testing.T) {
-	onPage(t, manyPools(30, "requests: 1, queue: {size: 0}", "priority: {header: x-priority}"), func(t *testing.T, s *stack, page *tab) {
+	onPage(t, manyPools(30, "requests: 1, queue: {size: 0}", "priority: {header: x-priority}"), func(_ *testing.T, s *stack, page *tab) {
 		for _, path := range []string{"/p0", "/p1", "/p29"} {
 			defer s.finish(s.hold(1, request{path: path}))
 		}
@@ -186,6 +196,7 @@ func TestPageHeadlineShowsAWrongSetUpAndAStoppedServer(t *testing.T) {
 		page.awaitText(`unless it is still misconfigured(?s:.*)observability_mode. Last seen \d\d s ago`)
 		assert.Equal(t, "Plimsoll 0", page.evaluate(`document.title + " " + document.querySelectorAll(".notice.bad, .state.bad").length`))
 
+		page.evaluate(`getSelection().selectAllChildren(document.getElementById("facts")); ""`)
 		require.NoError(t, s.Server.Signal(os.Kill))
 		page.awaitText(`Not answering` + since)
 		assert.Regexp(t, `Not answering`+since, page.evaluate("document.title"))

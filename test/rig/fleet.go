@@ -51,7 +51,7 @@ func StartFleet(servers ...ServerOptions) (_ *Fleet, err error) {
 
 // Add starts one more replica.
 func (f *Fleet) Add(server ServerOptions) (_ *Replica, err error) {
-	r := &Replica{Stack: Stack{Service: f.Service}, options: server}
+	r := &Replica{Service: f.Service, options: server}
 	if r.Link, err = StartLink(f.Store.Addr); err != nil {
 		return nil, err
 	}

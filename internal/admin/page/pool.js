@@ -8,12 +8,16 @@ function outOf(resource, { used, limit }) {
   return `${resources[resource].show(used[resource])} of ${resources[resource].show(limit[resource])}`;
 }
 
+// Only shadow mode, or a limit that has just been lowered, lets a pool hold more than its limit.
+export const isOver = ({ used, limit }) => used.requests > limit.requests || used.bytes > limit.bytes;
+
 // stateOf says what a pool is doing. The lower its rank, the higher it stands on the page.
-export function stateOf({ activity: { admitted, shedding, would_shed, last }, queue, used }) {
-  const upTo = ({ rate, priority }) => `${rate ? `${count(rate)}/s, ` : ""}up to ${priority}`;
+export function stateOf({ activity: { admitted, shedding, would_shed, last }, queue, used, limit }) {
+  const upTo = ({ rate, priority, lacked }) => `${rate ? `${count(rate)}/s, ` : ""}up to ${priority}${lacked.tenant_max ? ", at tenant_max" : ""}`;
   if (shedding) return { rank: shedding.rank, tone: "bad", text: `▲ Shedding ${upTo(shedding)}` };
   if (queue.length) return { rank: 10, tone: "warn", text: "◆ Queueing" };
   if (would_shed) return { rank: 20 + would_shed.rank, tone: "warn", text: `△ Would hold back ${upTo(would_shed)}` };
+  if (isOver({ used, limit })) return { rank: 25, tone: "warn", text: "△ Over its limit" };
   const text = admitted || used.requests ? `● Admitting ${count(admitted)}/s` : "○ Idle";
   if (!last) return { rank: 40, tone: "calm", text };
   const recent = last.age_seconds < 60, what = last.shadow ? "would have held one back" : "last refusal";
@@ -21,10 +25,11 @@ export function stateOf({ activity: { admitted, shedding, would_shed, last }, qu
 }
 
 // A bar's colour says whether requests lack that resource. How full it is does not, since a large body can wait in a half-empty pool.
-function shortage({ activity: { shedding, would_shed, awaited } }, resource) {
+function shortage({ activity: { shedding, would_shed, awaited }, used, limit }, resource) {
   if (shedding?.lacked[resource]) return { tone: "bad", text: "requests are shed for want of these" };
   if (awaited?.includes(resource)) return { tone: "warn", text: "requests are waiting for these" };
   if (would_shed?.lacked[resource]) return { tone: "warn", text: "requests would lack these" };
+  if (used[resource] > limit[resource]) return { tone: "warn", text: "over the limit" };
   return { tone: "calm" };
 }
 
@@ -87,7 +92,7 @@ function remarks({ queue, fleet, limit, undecoded }) {
 }
 
 export function details(pool, { tenants_hashed }) {
-  const { history } = pool, tenant = tenants_hashed ? "Tenant (a hash of its name)" : "Tenant";
+  const { history } = pool, tenant = tenants_hashed ? "Tenant (name hashed)" : "Tenant";
   const limit = pool.adaptive ? "adaptive limit" : pool.fleet ? "share" : "limit";
   return [
     loadLine(pool, "requests"),

@@ -1,7 +1,7 @@
 // Fetches status.json once a second, and draws the headline, the notices and the list of pools.
 
 import { el, hasSelection, time, update } from "./dom.js";
-import { details, stateOf, summary } from "./pool.js";
+import { details, isOver, stateOf, summary } from "./pool.js";
 
 const byId = (id) => document.getElementById(id);
 const names = (pools) => (pools.length > 2 ? `${pools.length} pools` : pools.map((pool) => pool.name).join(" and "));
@@ -17,37 +17,39 @@ function notice(tone, title, text) {
     more.length > 0 && el("details", {}, el("summary", {}, `${more.length} more`), more.join("\n")));
 }
 
+// Each kind of notice has a place of its own, so that selected text in one never hides another.
 function notices(status) {
   const cutOff = status.pools.filter((pool) => pool.fleet?.error), shadowed = status.pools.filter((pool) => pool.shadow);
   return [
     status.draining && notice("warn", "Draining.", "The server is stopping."),
     status.policy.error && notice("bad", "The last reload failed, and the older policy is in force.", status.policy.error),
     status.tls_failed && notice("bad", "The TLS files are bad, and the older ones are in force.", "The log says why."),
-    ...status.problems.map((p) => notice(isCurrent(p) ? "bad" : "warn", `Misconfigured: ${p.name}. Last seen ${time(p.last_seen_seconds)} ago.`, p.advice)),
+    status.problems.map((p) => notice(isCurrent(p) ? "bad" : "warn", `Misconfigured: ${p.name}. Last seen ${time(p.last_seen_seconds)} ago.`, p.advice)),
     cutOff.length > 0 && notice("bad", `No lease for ${names(cutOff)} in ${time(Math.max(...cutOff.map((pool) => pool.fleet.lease_age_seconds)))}.`, cutOff[0].fleet.error),
     status.mode === "shadow"
       ? notice("warn", "Shadow mode.", "Nothing is refused or delayed. Run extproc advise for limits, then enforce.")
       : shadowed.length > 0 && notice("warn", `Shadow mode in ${names(shadowed)}.`, "Nothing there is refused or delayed."),
-  ];
+  ].map((kind) => el("div", {}, kind));
 }
 
 // headline gives the worst that is true, and whether it is trouble.
 function headline({ mode, draining, problems, pools, policy, tls_failed }) {
   const current = problems.find(isCurrent), state = mode === "shadow" ? "Shadow mode" : "Enforcing";
   const shedding = pools.filter((pool) => pool.activity.shedding), queueing = pools.filter((pool) => pool.queue.length);
-  const short = pools.filter((pool) => mode === "shadow" && pool.activity.would_shed), cutOff = pools.filter((pool) => pool.fleet?.error);
+  const short = pools.filter((pool) => pool.activity.would_shed || isOver(pool)), cutOff = pools.filter((pool) => pool.fleet?.error);
   if (current) return [`Misconfigured since ${clock(current.first_seen_seconds)}, so the limits may not hold`, true];
   if (draining) return ["Stopping", true];
   if (shedding.length) return [`${state}, shedding in ${names(shedding)}`, true];
-  if (short.length) return [`${state}, short of room in ${names(short)}`, true];
+  if (short.length && mode === "shadow") return [`${state}, short of room in ${names(short)}`, true];
   if (cutOff.length) return [`${state}, without the fleet's store since ${clock(cutOff[0].fleet.lease_age_seconds)}`, true];
   if (policy.error || tls_failed) return [`${state}, but a reload has failed`, true];
   if (problems.length) return [`${state}, unless it is still misconfigured`, false];
-  return [queueing.length ? `${state}, queueing in ${names(queueing)}` : `${state}, within limits`, false];
+  if (queueing.length) return [`${state}, queueing in ${names(queueing)}`, false];
+  return [`${state}, ${short.length ? `short of room in ${names(short)}` : "within limits"}`, false];
 }
 
 function setHeadline([text, isTrouble], rest) {
-  update(byId("facts"), [el("p", {}, el("b", { class: isTrouble ? "state bad" : "" }, text), rest)]);
+  update(byId("facts"), [el("b", { class: isTrouble ? "state bad" : "" }, text), el("span", {}, rest)]);
   document.title = isTrouble ? `▲ ${text} · Plimsoll` : "Plimsoll";
 }
 
@@ -69,7 +71,11 @@ function drawPools(status) {
   pools.forEach((pool, i) => {
     if (!cards.has(pool.name)) cards.set(pool.name, list.appendChild(newCard()));
     const card = cards.get(pool.name), { shedding, would_shed } = pool.activity;
-    if (mayMove && list.children[i] !== card) list.insertBefore(card, list.children[i]);
+    if (mayMove && list.children[i] !== card) {
+      const scrolled = [...card.querySelectorAll(".scroll")].map((box) => [box, box.scrollLeft]); // which a move resets
+      list.insertBefore(card, list.children[i]);
+      for (const [box, left] of scrolled) box.scrollLeft = left;
+    }
     // The pool that is worst off opens by itself, unless the reader has chosen.
     if (!card.dataset.chosen && (pools.length <= 2 || (i === 0 && (shedding || would_shed)))) card.open = true;
     update(card.firstChild, summary(pool));
