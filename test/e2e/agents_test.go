@@ -61,9 +61,12 @@ func TestShedPrometheusLosesNoSample(t *testing.T) {
 				scraped := slices.DeleteFunc(p.samples(t), func(n int) bool { return n < first })
 				require.NotEmpty(t, scraped)
 				store.awaitAbove(t, slices.Max(scraped))
+				if !c.loses { // a loss would be the product's fault, so allow for any that are only late
+					await(t, "the samples that are missing", "[]", func() string { return fmt.Sprint(store.missing(scraped)) })
+				}
 				lost := store.missing(scraped)
 				t.Logf("%d sheds lost %d of %d samples", s.metric(shed), len(lost), len(scraped))
-				assert.Equal(t, c.loses, len(lost) > 0, "lost samples: %v", lost)
+				assert.Equal(t, c.loses, len(lost) > 0, "lost %v of %v, and received %v\n%s", lost, scraped, store.received(), p.Log())
 			}, store.route, rig.Forward("x-scope-orgid"))
 		})
 	}

@@ -23,9 +23,9 @@ var traps = map[string]map[string]string{
 	"exchange/ending.go":   {"Response": `x.path == "/response"`, "End": `x.path == "/destroy"`},
 	"module/config.go":     {"NewConfig": `name == "new"`, "remove": `c.limiter.name == "destroy"`},
 	"controller/reload.go": {"reloadLocked": `string(r.Texts[0]) == "{} # panic"`},
-	"pools/history.go":     {"record": `p.policy.Name == "trap"`},
+	"pools/history.go":     {"record": `p.policy.Load().Name == "trap"`},
 	"pools/owner.go":       {"stepLocked": `o.policy.Name == "trap" && o.timer != nil`},
-	"fleet/member.go":      {"prepare": `m.name == "sharedtrap"`},
+	"fleet/member.go":      {"nextRequest": `m.name == "sharedtrap"`},
 }
 
 func buildWithTraps(t *testing.T) (library string) {
@@ -91,7 +91,7 @@ func TestModulePanicFailsOneRequestAndEnvoyLives(t *testing.T) {
 		awaitPanic("reloadLocked")
 		s.reload(policy("mode: shadow", "fleet: {url: 'valkey://"+fmt.Sprint("127.0.0.1:", deadPort(t))+"'}",
 			"pools: {trap: {adaptive: {}}, sharedtrap: {shared: true}}"))
-		for _, in := range []string{"record", "stepLocked", "prepare"} {
+		for _, in := range []string{"record", "stepLocked", "nextRequest"} {
 			awaitPanic(in)
 		}
 		for _, path := range []string{"/headers", "/body", "/response"} {

@@ -80,7 +80,7 @@ func StartService(opts ServiceOptions) (*Service, error) {
 		s.workers = make(chan struct{}, opts.Workers)
 	}
 	s.grpc = s.newGRPCServer()
-	s.server = &http.Server{Handler: http.HandlerFunc(s.serve), Protocols: new(http.Protocols)}
+	s.server = &http.Server{Handler: http.HandlerFunc(s.serve), Protocols: new(http.Protocols), MaxHeaderValueCount: 10_000}
 	s.server.ConnContext = func(ctx context.Context, c net.Conn) context.Context { return context.WithValue(ctx, connKey{}, c) }
 	// Envoy opens more streams than the default allows before it hears of the limit.
 	s.server.HTTP2 = &http.HTTP2Config{MaxConcurrentStreams: 1 << 20}
