@@ -53,7 +53,7 @@ bench:
 bench-overload:
 	go run ./cmd/overload $(BENCHFLAGS)
 
-# Four minutes. With BENCHFLAGS=-envoy, nine.
+# Four to ten minutes. With BENCHFLAGS=-envoy, nine.
 bench-adaptive:
 	go run ./cmd/simulate $(BENCHFLAGS)
 

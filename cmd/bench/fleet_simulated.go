@@ -38,7 +38,7 @@ func fleetSimulated(out table) error {
 		store := &fleet.Store{URL: server.URL(), Name: "bench", Replicas: simulatedReplicas}
 		defer store.Close()
 		pool := ledger.NewPool(ledger.Settings{}, ledger.NewClock())
-		member := fleet.Join(store, "default", pool, config, false, slog.Default())
+		member := fleet.Join(store, "default", pool, config, false, slog.New(slog.DiscardHandler))
 		defer member.Leave()
 		s.pools, s.members = append(s.pools, pool), append(s.members, member)
 	}
