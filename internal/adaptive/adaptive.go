@@ -128,8 +128,7 @@ func (l *Limiter) whileOpen(r *ledger.Reading, limitPerLoad float64, now time.Du
 
 func (l *Limiter) whileSearching(r *ledger.Reading, now time.Duration) {
 	if next, raised := l.review.next(&r.Reading, l.target, now); raised {
-		l.search.dipping = false
-		l.moveTo(next)
+		l.moveTo(l.search.interrupt(next))
 	} else if !l.moving && now-l.trialBegan >= shortestTrial {
 		if next, decided := l.search.next(&r.Trial, l.target, l.target <= l.minLimit); decided {
 			l.moveTo(next)

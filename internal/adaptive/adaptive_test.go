@@ -308,7 +308,7 @@ func TestTrafficThatGrewDuringAHangIsServedAfterIt(t *testing.T) {
 // Each of these is a slow service, or one with widely varying times, so a search alone takes too long.
 func TestGeneratedServicesRecover(t *testing.T) {
 	t.Parallel()
-	for _, seed := range []uint64{1063, 1701, 2787, 5213, 7410, 4002022, 4006389, 5000482, 5000827, 5003078} {
+	for _, seed := range []uint64{1063, 1701, 2787, 5213, 7410, 200237, 216767, 222085, 4002022, 4006389, 5000482, 5000827, 5003078} {
 		g := sim.Generate(seed)
 		assert.GreaterOrEqual(t, g.Recovery(), 0.98, g)
 	}

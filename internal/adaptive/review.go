@@ -93,8 +93,8 @@ func (v *review) raise(justEnded *capacity.Sample, limit, arrived, admitted floa
 	switch growth := arrived / since.Seconds() / v.usual.Rate(); {
 	case v.stalled && growth > pastRetries:
 		room *= growth // a stall is no sign that the new traffic is too much
-	case admitted >= ampleSample:
-		// The search has plenty to go by, and needs only a nudge if it is stuck under that load.
+	case admitted >= ampleSample && loss.UpperBound(capacity.Sure) >= targetLoss:
+		// There may still be a queue. The search has plenty to go by, and needs only a nudge if it is stuck under that load.
 		return min(v.limitPerLoad*v.usual.Load(), smallRise*limit)
 	}
 	return min(room, largeRise*limit)

@@ -142,6 +142,14 @@ func (s *search) dip(trial *capacity.Sample, limit float64) float64 {
 	return limit / dipDepth
 }
 
+// interrupt takes a higher limit from a review. That ends any dip, and must not leave the limit lower than before it.
+func (s *search) interrupt(limit float64) float64 {
+	if s.dipping {
+		s.dipping, limit = false, max(limit, s.limitBeforeDip)
+	}
+	return limit
+}
+
 // endDip takes the usual from the dip, and judges the trial before it afresh.
 func (s *search) endDip(dip *capacity.Sample, limit float64, lowest bool) float64 {
 	if loss, alike := dip.Loss(&s.usual); alike && loss.LowerBound(capacity.Sure) < lossTolerance && loss.UpperBound(capacity.Sure) > -lossTolerance {
