@@ -19,9 +19,9 @@ import (
 	"sync"
 
 	"plimsoll/internal/build"
+	"plimsoll/internal/gctuner"
 	"plimsoll/internal/guard"
 	"plimsoll/internal/module"
-	"plimsoll/internal/pacer"
 )
 
 func main() {}
@@ -34,7 +34,7 @@ var process = &module.Process{Log: slog.New(envoyLog{}), Version: build.Version(
 
 var setUp = sync.OnceFunc(func() {
 	slog.SetDefault(process.Log)
-	pacer.Start(heapHeadroom)
+	gctuner.Start(heapHeadroom)
 	// A worker keeps its Go processor for a while after a hook. With too few, another would wait for it.
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(int(C.envoy_dynamic_module_callback_get_concurrency()) + backgroundProcessors)

@@ -2,7 +2,6 @@
 package admin
 
 import (
-	"container/list"
 	"context"
 	"embed"
 	"encoding/json"
@@ -52,17 +51,21 @@ func (s *Server) Close() error { return s.server.Close() }
 // NewServer makes the admin server, with timeouts so that slow clients cannot tie it up.
 func NewServer(s Sources) *Server {
 	mux := s.pages()
-	// Probes have an allowance of their own, and wait for less than the second that a kubelet gives them.
+	// Probes have a throttle of their own, and wait for less than the second that a kubelet gives them.
 	probes, others := throttled(mux, time.Second/2), throttled(mux, time.Second)
+	conns := &connections{closableAt: map[net.Conn]time.Time{}}
 	return &Server{http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if conns.isCrowded() {
+				w.Header().Set("Connection", "close")
+			}
 			if r.URL.Path == "/healthz" || r.URL.Path == "/readyz" {
 				probes.ServeHTTP(w, r)
 			} else {
 				others.ServeHTTP(w, r)
 			}
 		}),
-		ConnState:      (&connections{places: map[net.Conn]*list.Element{}}).track,
+		ConnState:      conns.track,
 		ReadTimeout:    5 * time.Second,
 		WriteTimeout:   30 * time.Second,
 		IdleTimeout:    70 * time.Second,
@@ -70,13 +73,27 @@ func NewServer(s Sources) *Server {
 	}}
 }
 
+// mostOpenPools is the most that a request for the brief status may name. With more it gets the whole.
+const mostOpenPools = 50
+
+// jsonReport gives the report for a request. Local and remote callers each have their own, under one budget.
+func jsonReport[T any](content func(local bool, openPools map[string]bool) T) func(*http.Request) *report {
+	reports, b := map[bool]*report{}, newBudget("application/json", 50*time.Millisecond, time.Microsecond)
+	for _, local := range []bool{false, true} {
+		reports[local] = newReport(b, func(w io.Writer, openPools map[string]bool) error {
+			return json.NewEncoder(w).Encode(content(local, openPools))
+		})
+	}
+	return func(r *http.Request) *report { return reports[isLocal(r)] }
+}
+
 func (s Sources) pages() http.Handler {
-	const jsonType = "application/json"
-	writeStatus := func(w io.Writer, q query) error { return json.NewEncoder(w).Encode(s.status(q)) }
-	scrape := newReport(metrics.ContentType, metricsPrice, func(w io.Writer, _ query) error { return s.Metrics(w) })
+	scrape := newReport(newBudget(metrics.ContentType, 40*time.Millisecond, 200*time.Nanosecond),
+		func(w io.Writer, _ map[string]bool) error { return s.Metrics(w) })
+	observed := jsonReport(func(local bool, _ map[string]bool) advise.Observation { return advise.Observe(s.Pools, local) })
 	// The page asks for the brief status, which must not wait for the much larger whole.
-	whole, brief := newReport(jsonType, jsonPrice, writeStatus), newReport(jsonType, jsonPrice, writeStatus)
-	observed := newReport(jsonType, jsonPrice, func(w io.Writer, q query) error { return json.NewEncoder(w).Encode(advise.Observe(s.Pools, q.local)) })
+	whole := jsonReport(func(local bool, _ map[string]bool) status { return s.status(local, nil) })
+	brief := jsonReport(s.status)
 
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
@@ -87,13 +104,14 @@ func (s Sources) pages() http.Handler {
 			http.Error(w, "draining", http.StatusServiceUnavailable)
 		}
 	})
-	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) { scrape.serve(w, r, query{}) })
-	mux.HandleFunc("GET "+ObservedPath, func(w http.ResponseWriter, r *http.Request) { observed.serve(w, r, query{local: isLocal(r)}) })
+	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) { scrape.serve(w, r) })
+	mux.HandleFunc("GET "+ObservedPath, func(w http.ResponseWriter, r *http.Request) { observed(r).serve(w, r) })
 	mux.HandleFunc("GET /status.json", func(w http.ResponseWriter, r *http.Request) {
-		if open, given := r.URL.Query()["open"]; given {
-			brief.serve(w, r, query{isLocal(r), true, strings.Join(open, ",")})
+		lists, given := r.URL.Query()["open"]
+		if open := strings.SplitN(strings.Join(lists, ","), ",", mostOpenPools+1); given && len(open) <= mostOpenPools {
+			brief(r).serve(w, r, open...)
 		} else {
-			whole.serve(w, r, query{local: isLocal(r)})
+			whole(r).serve(w, r)
 		}
 	})
 	files, _ := fs.Sub(page, "page") // fails only for an invalid path
@@ -111,7 +129,7 @@ func (s Sources) pages() http.Handler {
 	return mux
 }
 
-// isLocal is not all of loopback: a mesh's proxy passes strangers on from 127.0.0.6.
+// isLocal accepts only 127.0.0.1 and ::1, since Istio's sidecar forwards remote callers from 127.0.0.6.
 func isLocal(r *http.Request) bool {
 	return strings.HasPrefix(r.RemoteAddr, "127.0.0.1:") || strings.HasPrefix(r.RemoteAddr, "[::1]:")
 }

@@ -32,6 +32,8 @@ type queueStatus struct {
 // activity is what a pool is doing now.
 type activity struct {
 	Admitted float64 `json:"admitted"` // a second
+	// TooLarge is the requests a second whose bodies could never fit. They show no shortage, so they are not shedding.
+	TooLarge float64 `json:"too_large"`
 	// Shedding is for real refusals, and WouldShed for those that shadow mode did not make. Each is nil unless there are some now.
 	Shedding  *shedding `json:"shedding,omitzero"`
 	WouldShed *shedding `json:"would_shed,omitzero"`
@@ -55,7 +57,7 @@ type lastShed struct {
 
 // PoolDetails is the rest, for a pool that the reader has opened. It is exported only so that JSON can embed it.
 type PoolDetails struct {
-	// Undecoded counts the compressed bodies that the pool has weighed as sent, unless it now decodes them.
+	// Undecoded is how many compressed bodies were counted at their compressed size. It is 0 if the pool now decodes them.
 	Undecoded  uint64             `json:"undecoded"`
 	Adaptive   bool               `json:"adaptive"`
 	Abandoned  ledger.Amount      `json:"abandoned"`
@@ -69,7 +71,7 @@ type threshold struct {
 	Priority string        `json:"priority"`
 	Percent  int           `json:"percent"`
 	Ceiling  ledger.Amount `json:"ceiling"`
-	Reached  bool          `json:"reached"` // the policy lets this priority come here
+	Possible bool          `json:"reached"` // some request in this pool can have this priority
 }
 
 type shed struct {
@@ -111,8 +113,11 @@ func newActivity(d *pools.Detail) activity {
 	}
 	a := activity{
 		Admitted:  rate(func(s pools.Second) uint32 { return s.Admitted }),
-		Shedding:  newShedding(d.Sheds, false, rate(func(s pools.Second) uint32 { return s.Shed })),
-		WouldShed: newShedding(d.Sheds, true, rate(func(s pools.Second) uint32 { return s.Shadowed })),
+		TooLarge:  rate(func(s pools.Second) uint32 { return s.ShedTooLarge + s.ShadowedTooLarge }),
+		WouldShed: newShedding(d.Sheds, true, rate(func(s pools.Second) uint32 { return s.Shadowed - s.ShadowedTooLarge })),
+	}
+	if !d.Settings.Shadow {
+		a.Shedding = newShedding(d.Sheds, false, rate(func(s pools.Second) uint32 { return s.Shed - s.ShedTooLarge }))
 	}
 	for resource, lacked := range d.Awaited {
 		if lacked {
@@ -125,7 +130,7 @@ func newActivity(d *pools.Detail) activity {
 	return a
 }
 
-// newShedding leaves out bodies that could never fit, since those show no shortage.
+// newShedding sums up the recent sheds, less those that were too large.
 func newShedding(sheds []pools.Shed, shadow bool, rate float64) *shedding {
 	worst, lacked := ledger.Priority(ledger.NumPriorities), map[string]bool{}
 	for i := range sheds {
@@ -152,7 +157,7 @@ func newPoolDetails(d *pools.Detail, p *policy.Policy) *PoolDetails {
 		out.Undecoded = d.Undecoded
 	}
 	for _, priority := range ledger.Priorities {
-		out.Thresholds = append(out.Thresholds, threshold{priority.String(), d.Policy.Thresholds[priority], d.Settings.Ceilings[priority], d.Policy.Reached[priority]})
+		out.Thresholds = append(out.Thresholds, threshold{priority.String(), d.Policy.Thresholds[priority], d.Settings.Ceilings[priority], d.Policy.Possible[priority]})
 	}
 	if p.HasTenants() {
 		for _, t := range d.Tenants() {

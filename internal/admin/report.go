@@ -2,7 +2,6 @@ package admin
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -15,65 +14,66 @@ import (
 )
 
 // A report is a page whose cost grows with the policy. It is made for one request at a time, and no
-// faster than its allowance permits. All the requests that were waiting when it was begun get the
+// faster than its throttle permits. All the requests that were waiting when it was begun get the
 // same copy, so nobody is given figures from before they asked.
 type report struct {
-	contentType string
-	price       price
-	write       func(io.Writer, query) error
-	allowance   allowance
+	*budget
+	write func(w io.Writer, openPools map[string]bool) error
 
-	turn   chan struct{} // holds a value while a request has its turn
-	latest *edition      // guarded by turn
+	turn   chan struct{} // holds a value while a request has its turn to make a snapshot
+	latest snapshot      // guarded by turn
+
+	mu        sync.Mutex
+	begun     uint64          // how many snapshots
+	openPools map[string]bool // all that the waiting requests want details of
 }
 
-// A query is all that a report's content depends on.
-type query struct {
-	// local is true for a caller on this host, who may be shown more.
-	local bool
-	// brief leaves out the details of the pools that are not in open, which has their names with commas between.
-	brief bool
-	open  string
-}
-
-// An edition is a report as it stood at one time. It is kept compressed, since a slow reader holds on to it.
-type edition struct {
-	query   query
-	begun   time.Time
+// A snapshot is a report as it stood at one time. It is kept compressed, since a slow reader holds on to it.
+type snapshot struct {
+	number  uint64
 	gzipped []byte
+	size    uint32
 }
 
-// A price is what making a report counts against its allowance. It goes by the size, since on a busy
-// machine the clock says little of the work done. Each comes to 2 or 3% of one processor.
-type price struct{ fixed, perByte time.Duration }
-
-var (
-	metricsPrice = price{40 * time.Millisecond, 200 * time.Nanosecond}
-	jsonPrice    = price{50 * time.Millisecond, time.Microsecond}
-)
+// A budget holds one sort of report to 2 or 3% of a processor. Costs go by size, since on a busy
+// machine the clock says little of the work done.
+type budget struct {
+	contentType            string
+	fixedCost, costPerByte time.Duration
+	// making is for snapshots, and inflating is for the clients that do not take gzip.
+	making, inflating throttle
+}
 
 const (
-	// sendPrice is for each byte of each copy that is sent.
-	sendPrice = 40 * time.Nanosecond
+	// sendCost is for each byte of each copy that is sent.
+	sendCost = 40 * time.Nanosecond
 	// longestReportDelay is half of Prometheus's usual timeout.
 	longestReportDelay = 5 * time.Second
 )
 
-func newReport(contentType string, price price, write func(io.Writer, query) error) *report {
-	return &report{
-		contentType: contentType, price: price, write: write,
-		allowance: allowance{mostOwed: longestReportDelay}, turn: make(chan struct{}, 1), latest: &edition{},
-	}
+func newBudget(contentType string, fixedCost, costPerByte time.Duration) *budget {
+	return &budget{contentType, fixedCost, costPerByte, throttle{maxDelay: longestReportDelay}, throttle{maxDelay: longestReportDelay}}
 }
 
-func (p *report) serve(w http.ResponseWriter, r *http.Request, q query) {
-	e, err := p.edition(r.Context(), q)
-	var content io.Reader = bytes.NewReader(e.gzipped)
+func newReport(b *budget, write func(io.Writer, map[string]bool) error) *report {
+	return &report{budget: b, write: write, turn: make(chan struct{}, 1), openPools: map[string]bool{}}
+}
+
+func (p *report) serve(w http.ResponseWriter, r *http.Request, openPools ...string) {
+	s, err := p.freshSnapshot(openPools)
+	var content io.Reader = bytes.NewReader(s.gzipped)
 	switch {
 	case err != nil:
 	case strings.Contains(r.Header.Get("Accept-Encoding"), "gzip"):
 		w.Header().Set("Content-Encoding", "gzip")
+		p.making.charge(time.Duration(len(s.gzipped)) * sendCost)
 	default:
+		wait, ok := p.inflating.reserve(time.Duration(s.size) * sendCost)
+		if !ok {
+			http.Error(w, "too many clients want this page uncompressed; send Accept-Encoding: gzip", http.StatusTooManyRequests)
+			return
+		}
+		time.Sleep(wait)
 		content, err = gzip.NewReader(content)
 	}
 	if err != nil {
@@ -83,33 +83,44 @@ func (p *report) serve(w http.ResponseWriter, r *http.Request, q query) {
 	w.Header().Set("Content-Type", p.contentType)
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	w.Header().Set("Cache-Control", "no-store")
-	sent, _ := io.Copy(w, content) // fails only if the client has gone
-	p.allowance.spend(time.Duration(sent) * sendPrice)
+	_, _ = io.Copy(w, content) // fails only if the client has gone
 }
 
-// edition returns an empty one with any error.
-func (p *report) edition(ctx context.Context, q query) (*edition, error) {
-	asked := time.Now()
-	select {
-	case p.turn <- struct{}{}:
-		defer func() { <-p.turn }()
-	case <-ctx.Done():
-		return &edition{}, ctx.Err()
-	}
-	if p.latest.query == q && p.latest.begun.After(asked) {
+// freshSnapshot returns one that was begun after the call, making it if need be.
+func (p *report) freshSnapshot(openPools []string) (snapshot, error) {
+	asked := p.ask(openPools)
+	p.turn <- struct{}{}
+	defer func() { <-p.turn }()
+	if p.latest.number > asked {
 		return p.latest, nil
 	}
-	if !sleep(ctx, p.allowance.spend(0)) {
-		return &edition{}, ctx.Err()
-	}
-	begun := time.Now()
-	gzipped, size, err := compress(func(w io.Writer) error { return p.write(w, q) })
-	p.allowance.spend(p.price.fixed + time.Duration(size)*p.price.perByte)
+	time.Sleep(p.making.delay())
+	number, wanted := p.begin()
+	gzipped, size, err := compress(func(w io.Writer) error { return p.write(w, wanted) })
+	p.making.charge(p.fixedCost + time.Duration(size)*p.costPerByte)
 	if err != nil {
-		return &edition{}, err
+		return snapshot{}, err
 	}
-	p.latest = &edition{q, begun, gzipped}
+	p.latest = snapshot{number, gzipped, size}
 	return p.latest, nil
+}
+
+// ask adds pools to those that the next snapshot will detail, and returns how many snapshots have been begun.
+func (p *report) ask(openPools []string) uint64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, name := range openPools {
+		p.openPools[name] = true
+	}
+	return p.begun
+}
+
+func (p *report) begin() (number uint64, openPools map[string]bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.begun++
+	openPools, p.openPools = p.openPools, map[string]bool{}
+	return p.begun, openPools
 }
 
 var compressors = sync.Pool{New: func() any {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -15,7 +14,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
 
 func fetch(ctx context.Context, h http.Handler, target string) string {
@@ -24,16 +22,16 @@ func fetch(ctx context.Context, h http.Handler, target string) string {
 	return w.Body.String()
 }
 
-// ServeHTTP takes the whole query for the pools that are open.
-func (p *report) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	p.serve(w, r, query{open: r.URL.RawQuery})
-}
+// ServeHTTP takes the whole query for the name of an open pool.
+func (p *report) ServeHTTP(w http.ResponseWriter, r *http.Request) { p.serve(w, r, r.URL.RawQuery) }
+
+func testBudget() *budget { return newBudget("text/plain", 50*time.Millisecond, time.Microsecond) }
 
 func TestScrapersShareFreshReportsThatAreMadeNoFasterThanAllowed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const size, length = 1_000_000, 20 * time.Second // a second's allowance each
+		const size, length = 1_000_000, 20 * time.Second // each costs a second
 		var made atomic.Int64
-		p := newReport("text/plain", jsonPrice, func(w io.Writer, _ query) error {
+		p := newReport(testBudget(), func(w io.Writer, _ map[string]bool) error {
 			_, err := fmt.Fprint(w, made.Add(1), strings.Repeat(" ", size))
 			return err
 		})
@@ -53,22 +51,55 @@ func TestScrapersShareFreshReportsThatAreMadeNoFasterThanAllowed(t *testing.T) {
 	})
 }
 
-func TestReportForOneQueryIsNotGivenForAnother(t *testing.T) {
+func TestRequestsForDifferentPoolsShareOneWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := newReport("text/plain", jsonPrice, func(w io.Writer, q query) error {
-			_, err := fmt.Fprint(w, q.open)
+		p := newReport(testBudget(), func(w io.Writer, open map[string]bool) error {
+			_, err := fmt.Fprint(w, open)
 			return err
 		})
-		p.allowance.spend(time.Minute)
+		p.making.charge(time.Minute)
+		start := time.Now()
 		var clients sync.WaitGroup
-		for _, name := range []string{"a", "a", "b", "a"} {
-			clients.Go(func() { assert.Equal(t, name, fetch(t.Context(), p, "/?"+name)) })
+		for i := range 100 {
+			clients.Go(func() { assert.Contains(t, fetch(t.Context(), p, fmt.Sprint("/?p", i, "x")), fmt.Sprint("p", i, "x")) })
 		}
 		clients.Wait()
+		assert.Equal(t, longestReportDelay, time.Since(start))
+		assert.Equal(t, "map[a:true]", fetch(t.Context(), p, "/?a"))
 	})
 }
 
-func TestRequestsArePacedAndNoneWaitsForLong(t *testing.T) {
+func TestClientsThatDoNotTakeGzipHaveTurnsOrAreRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const size = int(time.Second / 2 / sendCost)
+		p := newReport(testBudget(), func(w io.Writer, _ map[string]bool) error {
+			_, err := w.Write(make([]byte, size))
+			return err
+		})
+		p.making.charge(time.Minute)
+		var mu sync.Mutex
+		servedAt, refused := map[time.Time]int{}, 0
+		var clients sync.WaitGroup
+		for range 20 {
+			clients.Go(func() {
+				body := fetch(t.Context(), p, "/")
+				mu.Lock()
+				defer mu.Unlock()
+				if len(body) == size {
+					servedAt[time.Now()]++
+				} else {
+					assert.Contains(t, body, "Accept-Encoding")
+					refused++
+				}
+			})
+		}
+		clients.Wait()
+		assert.Len(t, servedAt, 11, "three at once, and then one each half second")
+		assert.Equal(t, 7, refused)
+	})
+}
+
+func TestRequestsAreThrottledAndNoneWaitsForLong(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const longest = time.Second / 2
 		h := throttled(http.NotFoundHandler(), longest)
@@ -76,36 +107,17 @@ func TestRequestsArePacedAndNoneWaitsForLong(t *testing.T) {
 		for range 500 {
 			fetch(t.Context(), h, "/")
 		}
-		assert.Equal(t, 500*requestPrice-longestSaving, time.Since(start))
+		assert.Equal(t, 500*requestCost-burst, time.Since(start))
 
-		gone, cancel := context.WithCancel(t.Context())
+		// A client that closes its side of the connection ends the context, and still reads the answer.
+		halfClosed, cancel := context.WithCancel(t.Context())
 		cancel()
-		for range 1000 {
-			fetch(gone, h, "/")
-		}
 		start = time.Now()
-		fetch(t.Context(), h, "/")
+		var clients sync.WaitGroup
+		for range 1000 {
+			clients.Go(func() { assert.Contains(t, fetch(halfClosed, h, "/"), "404") })
+		}
+		clients.Wait()
 		assert.Equal(t, longest, time.Since(start))
 	})
-}
-
-func TestIdleConnectionsMakeWayForAProbe(t *testing.T) {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	s := NewServer(Sources{})
-	s.server.ReadTimeout = 0 // so that only the cap can end a connection
-	go s.Serve(l)            //nolint:errcheck // it fails once closed
-	defer s.Close()
-	var idle []net.Conn
-	for range mostConnections {
-		conn, err := net.Dial("tcp", l.Addr().String())
-		require.NoError(t, err)
-		defer conn.Close()
-		idle = append(idle, conn)
-	}
-	_, err = Get(t.Context(), l.Addr().String(), "/healthz")
-	require.NoError(t, err)
-	require.NoError(t, idle[0].SetDeadline(time.Now().Add(time.Minute)))
-	_, err = idle[0].Read(make([]byte, 1))
-	assert.ErrorIs(t, err, io.EOF)
 }

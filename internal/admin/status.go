@@ -1,11 +1,6 @@
 package admin
 
-import (
-	"regexp"
-	"slices"
-	"strings"
-	"time"
-)
+import "time"
 
 // status is /status.json, from which the page is drawn.
 type status struct {
@@ -33,16 +28,14 @@ type problem struct {
 	LastSeconds  float64 `json:"last_seen_seconds"`
 }
 
-// secretKeys finds an error that quotes a part of the policy which may be secret.
-var secretKeys = regexp.MustCompile(`weights|headers|query|, at "`)
-
-func (s Sources) status(q query) status {
+// status has the details of the open pools, or of them all if openPools is nil.
+func (s Sources) status(local bool, openPools map[string]bool) status {
 	p, reloads := s.Pools.View().Policy, s.Pools.Reloads()
 	out := status{Version: s.Version, Mode: "enforce", Draining: !s.Ready(), TLSFailed: s.TLSFailed(), TenantsHashed: p.HashesTenants(), Problems: []problem{}}
 	if out.Policy.AgeSeconds = age(reloads.Loaded); reloads.Err != nil {
 		out.Policy.Error = reloads.Err.Error()
-		// An error quotes the file, and a bad file's secrets are not known.
-		if !q.local && (p.MayHoldSecrets() || secretKeys.MatchString(out.Policy.Error)) {
+		// The error may quote a secret, and a file that did not parse cannot be checked for them.
+		if !local {
 			out.Policy.Error = "The reason is in the server's log, and on this page when opened through 127.0.0.1."
 		}
 	}
@@ -54,10 +47,9 @@ func (s Sources) status(q query) status {
 			out.Problems = append(out.Problems, problem{seen.Name, seen.Advice, age(seen.FirstSeen), age(seen.LastSeen)})
 		}
 	}
-	open := slices.Sorted(strings.SplitSeq(q.open, ","))
 	for d := range s.Pools.Details() {
 		pool := newPoolStatus(d)
-		if _, isOpen := slices.BinarySearch(open, pool.Name); isOpen || !q.brief {
+		if openPools == nil || openPools[pool.Name] {
 			pool.PoolDetails = newPoolDetails(d, p)
 		}
 		out.Pools = append(out.Pools, pool)

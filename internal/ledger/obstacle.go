@@ -34,7 +34,8 @@ func (b *Book) obstacleNow(w *waiter) obstacle {
 }
 
 // awaited says which resources the pool is short of for its waiters. To stay cheap, it looks only at each
-// priority's first waiter of each kind. Those that wait for their tenant's cap are not among them.
+// priority's first waiter of each kind. New requests that wait for their tenant's cap are not among them.
+// Any body that waits to grow counts as lacking bytes.
 func (b *Book) awaited() (lacked [NumResources]bool) {
 	lacked[Bytes] = len(b.queue.topUps) > 0
 	for p := range b.queue.levels {

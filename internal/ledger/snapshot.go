@@ -80,5 +80,13 @@ func (r *Refusals) Sum(resource Resource) (n uint64) {
 	return n
 }
 
+// Because counts the refusals for one reason.
+func (r *Refusals) Because(reason Reason) (n uint64) {
+	for p := range r {
+		n += r[p][reason][Requests] + r[p][reason][Bytes]
+	}
+	return n
+}
+
 // Total counts the refusals for want of either resource.
 func (r *Refusals) Total() uint64 { return r.Sum(Requests) + r.Sum(Bytes) }

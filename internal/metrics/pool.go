@@ -70,7 +70,7 @@ func (s sink) pool(p *pools.Status) {
 	for _, priority := range ledger.Priorities {
 		// A series that is expected is written even at zero, or Prometheus would miss its first increase.
 		count := func(d *description, value uint64, expected bool, labels ...string) {
-			if value > 0 || expected && p.Policy.Reached[priority] {
+			if value > 0 || expected && p.Policy.Possible[priority] {
 				s.counter(d, value, append(append(make([]string, 0, maxLabels), name, priority.String()), labels...)...)
 			}
 		}

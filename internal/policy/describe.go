@@ -21,7 +21,7 @@ type Share struct {
 // Shares covers the priorities that can reach the pool.
 func (p *Pool) Shares() (shares []Share) {
 	for _, priority := range ledger.Priorities {
-		if p.Reached[priority] {
+		if p.Possible[priority] {
 			shares = append(shares, Share{priority, p.Thresholds[priority], p.Limit.Percent(p.Thresholds[priority])})
 		}
 	}

@@ -33,12 +33,14 @@ func (u *storeURL) UnmarshalText(t []byte) error {
 }
 
 var (
-	tlsScheme = regexp.MustCompile(`(?i)^(valkeys|rediss)://`)
-	userInfo  = regexp.MustCompile(`(?s)://.*@`)
+	tlsScheme   = regexp.MustCompile(`(?i)^(valkeys|rediss)://`)
+	credentials = regexp.MustCompile(`(?s)(://).*(@)|(password=)[^&\s]*`)
 )
 
 // Redact is for text that an error quotes, where someone may have put a password in a URL.
-func Redact(quoted string) string { return userInfo.ReplaceAllLiteralString(quoted, "://[hidden]@") }
+func Redact(quoted string) string {
+	return credentials.ReplaceAllString(quoted, "${1}${3}[hidden]${2}")
+}
 
 func (p *Policy) setFleet(r *reader, f fleetFile) {
 	if r.has("fleet") && !r.has("fleet.url") {

@@ -116,7 +116,7 @@ func Parse(name string, text []byte) (*Policy, error) {
 	p.setPools(r, &f)
 	p.setFleet(r, f.Fleet)
 	p.setRules(r, f.Rules)
-	p.markReached()
+	p.markPossible()
 	for _, pool := range p.Pools {
 		pool.setThresholds(r, f.Pools[pool.Name].Thresholds)
 	}

@@ -39,8 +39,8 @@ type Pool struct {
 	Shadow        bool
 	// OwnMode is true if Shadow is the pool's own choice, and not the file's.
 	OwnMode bool
-	// Reached says which priorities a request in this pool can have.
-	Reached [ledger.NumPriorities]bool
+	// Possible says which priorities a request in this pool can have.
+	Possible [ledger.NumPriorities]bool
 }
 
 // Settings is what the ledger needs to know, with limit as the limit in force.
@@ -49,7 +49,7 @@ func (p *Pool) Settings(limit ledger.Amount) ledger.Settings {
 	s.Max, s.QueueSize, s.QueueWait, s.Shadow = p.Limit, p.QueueSize, p.QueueWait, p.Shadow
 	s.ShedEarly, s.Overtake, s.Linger = p.ShedEarly, p.Overtake, p.Linger
 	for _, priority := range ledger.Priorities {
-		if p.Reached[priority] {
+		if p.Possible[priority] {
 			s.Lowest = priority
 		}
 	}
@@ -158,7 +158,7 @@ func (p *Pool) setThresholds(r *reader, written map[string]percent) {
 	p.Thresholds = ledger.DefaultThresholds
 	if !r.has(at) || r.empty[at] {
 		// By default, the highest priority that can reach the pool may use all of it.
-		for priority := range slices.Index(p.Reached[:], true) + 1 {
+		for priority := range slices.Index(p.Possible[:], true) + 1 {
 			p.Thresholds[priority] = 100
 		}
 		return

@@ -121,7 +121,10 @@ func (r *reader) read(n *yaml.Node, out reflect.Value, path string) {
 		if _, spaced := value.(*spacedText); !spaced {
 			written = strings.TrimSpace(written)
 		}
-		if err := value.UnmarshalText([]byte(written)); err != nil {
+		_, mayHoldPassword := value.(*storeURL)
+		if err := value.UnmarshalText([]byte(written)); err != nil && mayHoldPassword {
+			r.failf(path, "%v", err)
+		} else if err != nil {
 			r.failf(path, "cannot be %.80q: %v", Redact(n.Value), err)
 		}
 		if p, ok := value.(*pattern); ok {

@@ -145,8 +145,8 @@ func firstOf[T any](list []T) (first T) {
 	return first
 }
 
-// markReached records which priorities the policy lets into each pool.
-func (p *Policy) markReached() {
+// markPossible records which priorities the policy lets into each pool.
+func (p *Policy) markPossible() {
 	requestable := p.priority.requestable()
 	for _, rule := range slices.Concat(p.rules, []*Rule{p.defaultRule}) {
 		if rule.Exempt || rule.pool == nil {
@@ -154,7 +154,7 @@ func (p *Policy) markReached() {
 		}
 		for _, priority := range ledger.Priorities {
 			if rule.priority == nil && requestable[priority] || rule.priority != nil && *rule.priority == priority {
-				rule.pool.Reached[priority] = true
+				rule.pool.Possible[priority] = true
 			}
 		}
 	}

@@ -27,9 +27,11 @@ const (
 type Second struct {
 	Admitted, Shed uint32
 	// Shadowed counts the requests that only shadow mode admitted at once. They are in Admitted too.
-	Shadowed             uint32
-	PeakSlots, SlotLimit uint32
-	PeakBytes, ByteLimit float32
+	Shadowed uint32
+	// These are the parts of Shed and Shadowed whose bodies could never fit.
+	ShedTooLarge, ShadowedTooLarge uint32
+	PeakSlots, SlotLimit           uint32
+	PeakBytes, ByteLimit           float32
 }
 
 // Shed is a refusal, with its time and the pool's policy at that time.
@@ -51,9 +53,9 @@ type Detail struct {
 // history is a pool's recent past.
 type history struct {
 	// These are guarded by the Set's lock. A Second never changes once it has been added, so readers may share the slice.
-	seconds                  []Second
-	admitted, shed, shadowed uint64
-	logged                   ledger.Refusals
+	seconds []Second
+	totals  Second          // the counts since the start, as of the last second; they wrap around
+	logged  ledger.Refusals // the totals at the last log line
 
 	tenants atomic.Pointer[tenantList]
 
@@ -144,13 +146,17 @@ func (s *Set) recordSecond(summarize bool) (summaries [][]slog.Attr) {
 }
 
 func (p *pool) record(now *ledger.Snapshot) {
-	admitted, shed, shadowed := now.Wait.Count(), now.Shed.Total(), now.Shadowed.Total()
+	was, is := p.totals, Second{
+		Admitted: uint32(now.Wait.Count()), Shed: uint32(now.Shed.Total()), Shadowed: uint32(now.Shadowed.Total()),
+		ShedTooLarge: uint32(now.Shed.Because(ledger.TooLarge)), ShadowedTooLarge: uint32(now.Shadowed.Because(ledger.TooLarge)),
+	}
 	peak, limit := p.ledger.TakePeak(), now.Settings.Limit
 	p.seconds = append(p.seconds[max(len(p.seconds)-historySeconds+1, 0):], Second{
-		Admitted: uint32(admitted - p.admitted), Shed: uint32(shed - p.shed), Shadowed: uint32(shadowed - p.shadowed),
+		Admitted: is.Admitted - was.Admitted, Shed: is.Shed - was.Shed, Shadowed: is.Shadowed - was.Shadowed,
+		ShedTooLarge: is.ShedTooLarge - was.ShedTooLarge, ShadowedTooLarge: is.ShadowedTooLarge - was.ShadowedTooLarge,
 		PeakSlots: uint32(peak.Requests), SlotLimit: uint32(limit.Requests), PeakBytes: float32(peak.Bytes), ByteLimit: float32(limit.Bytes),
 	})
-	p.admitted, p.shed, p.shadowed = admitted, shed, shadowed
+	p.totals = is
 }
 
 // summary gives the attributes of a log line on what has been shed since the last summary, or nil if nothing has.

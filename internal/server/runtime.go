@@ -4,7 +4,7 @@ import (
 	"os"
 	"runtime"
 
-	"plimsoll/internal/pacer"
+	"plimsoll/internal/gctuner"
 )
 
 // heapHeadroom is how many bytes the heap may grow by between collections. gRPC allocates for every stream, so
@@ -19,5 +19,5 @@ func TuneRuntime() {
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(1)
 	}
-	pacer.Start(heapHeadroom)
+	gctuner.Start(heapHeadroom)
 }

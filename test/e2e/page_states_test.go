@@ -177,7 +177,7 @@ func TestPageSumsUpManyErrorsInOneNoticeEach(t *testing.T) {
 	require.NoError(t, err)
 	onPage(t, manyPools(29, "shared: true", `fleet: {url: "valkey://`+nobody+`"}`), func(t *testing.T, s *stack, page *tab) {
 		require.NoError(t, s.Server.ReplacePolicy(manyPools(80, "requests: many").Policy))
-		page.awaitText(`No lease for 29 pools`)
+		page.awaitText(`No store for \d+ s, in 29 pools`)
 		page.awaitText(`79 more`)
 		page.awaitTrue(`document.querySelectorAll(".notice").length === 2 && document.querySelector("main").offsetTop < innerHeight / 2`)
 		assert.Contains(t, page.evaluate("document.title"), "without the fleet's store since")
@@ -193,7 +193,7 @@ func TestPageHeadlineShowsAWrongSetUpAndAStoppedServer(t *testing.T) {
 		assert.Regexp(t, `Misconfigured`+since, page.evaluate("document.title"))
 
 		stop()
-		page.awaitText(`unless it is still misconfigured(?s:.*)observability_mode. Last seen \d\d s ago`)
+		page.awaitText(`last seen misconfigured \d\d s ago(?s:.*)observability_mode. Last seen \d\d s ago`)
 		assert.Equal(t, "Plimsoll 0", page.evaluate(`document.title + " " + document.querySelectorAll(".notice.bad, .state.bad").length`))
 
 		page.evaluate(`getSelection().selectAllChildren(document.getElementById("facts")); ""`)
@@ -201,5 +201,59 @@ func TestPageHeadlineShowsAWrongSetUpAndAStoppedServer(t *testing.T) {
 		page.awaitText(`Not answering` + since)
 		assert.Regexp(t, `Not answering`+since, page.evaluate("document.title"))
 		assert.NotContains(t, page.text(), "Enforcing")
+
+		again := oneSlot
+		again.Admin = s.Server.Admin
+		restarted, err := rig.StartServer(again)
+		require.NoError(t, err)
+		defer restarted.Stop() //nolint:errcheck // only the race detector makes it fail
+		page.awaitText(`Enforcing, within limits`)
+		assert.Equal(t, "0", page.evaluate(`String(document.querySelectorAll(".notice").length)`))
 	}, observing)
+}
+
+func TestPageKeepsBodiesThatAreTooLargeApartFromAShortage(t *testing.T) {
+	const keys = "requests: 1, max_body: 1KiB, queue: {wait: 1m}"
+	onPage(t, pool(keys), func(t *testing.T, s *stack, page *tab) {
+		held := s.hold(1, request{})
+		waiting := s.dial("GET", "/")
+		page.awaitText(`queueing in default(?s:.*)Queueing`)
+		assert.Equal(t, "warn,calm", page.evaluate(barTones))
+		s.finish(held)
+		waiting.head()
+
+		defer s.flood(rig.Class{Rate: 20, Body: 2 * kib})()
+		page.awaitText(`Enforcing, with bodies too large for default(?s:.*)Refusing [\d.]+/s as too large`)
+		s.reload(pool(keys, "mode: shadow"))
+		page.awaitText(`Shadow mode, with bodies too large for default(?s:.*)Would refuse [\d.]+/s as too large`)
+	})
+}
+
+func TestPageOpensOnlyTheWorstPoolAndHoldsStillWhenAsked(t *testing.T) {
+	onPage(t, manyPools(3, "requests: 1, queue: {size: 0}", "priority: {header: x-priority}"), func(t *testing.T, s *stack, page *tab) {
+		const open = `[...document.querySelectorAll("details[open] .name")].map((e) => e.textContent).join()`
+		for name, priority := range map[string]string{"p0": "low", "p1": "critical"} {
+			held := s.hold(1, request{path: "/" + name, headers: headers{"X-Priority": "critical"}})
+			stop := s.flood(rig.Class{Path: "/" + name, Rate: 10, Headers: headers{"X-Priority": priority}})
+			page.awaitTrue(open + ` === "` + name + `"`)
+			stop()
+			s.finish(held)
+		}
+		page.awaitText(`within limits`)
+
+		selected := page.evaluate(`getSelection().selectAllChildren(document.querySelector("summary .state")); String(getSelection())`)
+		require.Contains(t, selected, "s ago")
+		page.awaitRedraw()
+		assert.Equal(t, selected, page.evaluate(`String(getSelection())`))
+
+		const card = `document.querySelector("main details:not([open])")`
+		page.evaluate(`document.getElementById("pause").click(); window.card = ` + card + `; ""`)
+		// Once one card has been filled in, no fetch from before the pause is still to be drawn.
+		page.evaluate(`card.firstChild.click(); ""`)
+		page.awaitTrue(`card.innerText.includes("Slots: 0 of 1")`)
+		defer s.finish(s.hold(1, request{path: "/p2"}))
+		page.evaluate(`window.card = ` + card + `; card.firstChild.click(); ""`)
+		page.awaitTrue(`card.innerText.includes("Slots: ")`)
+		assert.NotContains(t, page.text(), "1 of 1 slots")
+	})
 }

@@ -27,7 +27,8 @@ export function update(parent, fresh) {
     if (!old) parent.append(node);
     else if (old.nodeName !== node.nodeName) old.replaceWith(node);
     else if (old instanceof Text) old.data === node.data || (old.data = node.data);
-    else if (!(old.matches("section, p, .notice") && hasSelection(old))) {
+    else if (!(old.matches("section, p, .notice, summary > *, .version") && hasSelection(old))) {
+      for (const name of old.getAttributeNames()) if (name !== "open" && !node.hasAttribute(name)) old.removeAttribute(name);
       for (const { name, value } of node.attributes) {
         if (name === "style") old.style.cssText = value; // the page's security policy forbids the attribute
         else if (old.getAttribute(name) !== value) old.setAttribute(name, value);

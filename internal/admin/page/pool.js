@@ -12,12 +12,13 @@ function outOf(resource, { used, limit }) {
 export const isOver = ({ used, limit }) => used.requests > limit.requests || used.bytes > limit.bytes;
 
 // stateOf says what a pool is doing. The lower its rank, the higher it stands on the page.
-export function stateOf({ activity: { admitted, shedding, would_shed, last }, queue, used, limit }) {
+export function stateOf({ activity: { admitted, too_large, shedding, would_shed, last }, shadow, queue, used, limit }) {
   const upTo = ({ rate, priority, lacked }) => `${rate ? `${count(rate)}/s, ` : ""}up to ${priority}${lacked.tenant_max ? ", at tenant_max" : ""}`;
   if (shedding) return { rank: shedding.rank, tone: "bad", text: `▲ Shedding ${upTo(shedding)}` };
   if (queue.length) return { rank: 10, tone: "warn", text: "◆ Queueing" };
   if (would_shed) return { rank: 20 + would_shed.rank, tone: "warn", text: `△ Would hold back ${upTo(would_shed)}` };
   if (isOver({ used, limit })) return { rank: 25, tone: "warn", text: "△ Over its limit" };
+  if (too_large) return { rank: 26, tone: "warn", text: `△ ${shadow ? "Would refuse" : "Refusing"} ${count(too_large)}/s as too large` };
   const text = admitted || used.requests ? `● Admitting ${count(admitted)}/s` : "○ Idle";
   if (!last) return { rank: 40, tone: "calm", text };
   const recent = last.age_seconds < 60, what = last.shadow ? "would have held one back" : "last refusal";
@@ -79,7 +80,7 @@ function table(title, rows, columns) {
 
 const reasons = {
   queue_full: "no room to wait", timeout: "waited too long", overloaded: "wait cut short", deadline: "own deadline",
-  too_large: "can never fit", deadlock: "all want more", stalled: "upload stalled", no_room: "could not be admitted at once",
+  too_large: "can never fit", deadlock: "all uploads were waiting for bytes", stalled: "upload stalled", no_room: "could not be admitted at once",
   draining: "server stopping", error: "see the log",
 };
 

@@ -1,5 +1,5 @@
-// Package pacer sets how far Go's heap may grow between collections.
-package pacer
+// Package gctuner sets how far Go's heap may grow between collections.
+package gctuner
 
 import (
 	"os"
@@ -13,7 +13,7 @@ import (
 // small heap is collected rarely, and a large one stays close to its size. It does nothing if GOGC is set.
 func Start(headroom uint64) {
 	if os.Getenv("GOGC") == "" {
-		(&pacer{headroom: headroom, idle: time.AfterFunc(idleTime, debug.FreeOSMemory)}).pace()
+		(&tuner{headroom: headroom, idle: time.AfterFunc(idleTime, debug.FreeOSMemory)}).tune()
 	}
 }
 
@@ -28,39 +28,39 @@ const (
 // idleTime is how long the program must go without a collection before its headroom is returned to the system.
 const idleTime = 15 * time.Second
 
-type pacer struct {
+type tuner struct {
 	headroom uint64
 	percent  int
 	forced   uint64      // how many collections the program had forced, at the last look
 	idle     *time.Timer // returns the headroom after idleTime
 }
 
-// pace sets GOGC for the heap's present size, and arranges to run again after the next collection.
-func (p *pacer) pace() {
+// tune sets GOGC for the heap's present size, and arranges to run again after the next collection.
+func (t *tuner) tune() {
 	samples := []metrics.Sample{
 		{Name: "/gc/cycles/forced:gc-cycles"}, {Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}, {Name: "/gc/scan/globals:bytes"},
 	}
 	metrics.Read(samples)
 	// Returning the headroom forces a collection. That one must not restart the timer, or an idle program would go on
 	// collecting.
-	if forced := samples[0].Value.Uint64(); forced == p.forced {
-		p.idle.Reset(idleTime)
+	if forced := samples[0].Value.Uint64(); forced == t.forced {
+		t.idle.Reset(idleTime)
 	} else {
-		p.forced = forced
+		t.forced = forced
 	}
 	// GOGC is a percentage of the live heap, the stacks and the globals together.
 	base := uint64(1)
 	for _, s := range samples[1:] {
 		base += s.Value.Uint64()
 	}
-	percent := int(100 * p.headroom / max(base, minHeap))
+	percent := int(100 * t.headroom / max(base, minHeap))
 	// Setting GOGC stops the world, so round down to whole steps, which change less often.
 	percent = max(percent/minPercent*minPercent, minPercent)
-	if percent != p.percent {
-		p.percent = percent
+	if percent != t.percent {
+		t.percent = percent
 		debug.SetGCPercent(percent)
 	}
 	// This object is garbage at once, so the next collection runs its cleanup. It is too large for Go to batch with
 	// other tiny objects, which could keep it alive.
-	runtime.AddCleanup(new([32]byte), (*pacer).pace, p)
+	runtime.AddCleanup(new([32]byte), (*tuner).tune, t)
 }
