@@ -57,7 +57,9 @@ func timeChores(who contender, policy string) (times []time.Duration, err error)
 	var before time.Duration
 	chores := []func() error{func() error { return nil }, func() error { return reload(e.plimsoll, policy+"\n") }}
 	for _, path := range reports {
-		chores = append(chores, func() error { return fetch(context.Background(), adminClient(), "http://"+e.plimsoll.Admin+path) })
+		chores = append(chores, func() error {
+			return fetch(context.Background(), adminClient(), "http://"+e.plimsoll.Admin+path, "gzip")
+		})
 	}
 	for _, chore := range chores {
 		if err := chore(); err != nil {

@@ -45,8 +45,15 @@ func adaptiveConcurrency(l load) contender {
 		"concurrency_limit_params": {"concurrency_update_interval": "0.1s"}, "min_rtt_calc_params": {"interval": "30s", "min_concurrency": 100}}`, l)
 }
 
-func stockContender(l load) contender {
-	return contender{"stock server", func(e *entrant, opts *rig.EnvoyOptions) (err error) {
+func stockContender(l load) contender { return stockWith("stock server", l) }
+
+// tunedStock has about the runtime settings that Plimsoll's server gives itself.
+func tunedStock(l load) contender {
+	return stockWith("stock server, tuned", l, "GOMAXPROCS=1", "GOGC=500")
+}
+
+func stockWith(name string, l load, env ...string) contender {
+	return contender{name, func(e *entrant, opts *rig.EnvoyOptions) (err error) {
 		self, err := os.Executable()
 		if err != nil {
 			return err
@@ -54,7 +61,7 @@ func stockContender(l load) contender {
 		if opts.Processor, err = rig.FreeAddr(); err != nil {
 			return err
 		}
-		if e.server, err = rig.StartProcess(nil, self, "-stock", opts.Processor); err != nil {
+		if e.server, err = rig.StartProcess(env, self, "-stock", opts.Processor); err != nil {
 			return err
 		}
 		return rig.Poll(func() error {

@@ -13,7 +13,7 @@ var busy = wrk{connections: 64}.load
 
 func shipped(l load) ([]contender, error) {
 	policy, err := rig.Shipped("policy.yaml")
-	return append(besideStock(policy, l), plimsoll("server, on a Unix socket", rig.ServerOptions{Policy: policy, Unix: true}, l), lua(l), adaptiveConcurrency(l)), err
+	return append(besideStock(policy, l), plimsoll("server, on a Unix socket", rig.ServerOptions{Policy: policy, Unix: true}, l), tunedStock(l), lua(l), adaptiveConcurrency(l)), err
 }
 
 func cpuShipped(out table) error {

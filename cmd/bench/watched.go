@@ -23,15 +23,17 @@ func cpuWatched(out table) error {
 }
 
 // watched has the status page open during l, and scrapes every second.
-func watched(l load) load { return fetching(l, time.Second, "/status.json?open=default", "/metrics") }
+func watched(l load) load {
+	return fetching(l, time.Second, "gzip", "/status.json?open=default", "/metrics")
+}
 
 // fetching has a client for each path during l. With no interval, each asks again as soon as it has its answer.
-func fetching(l load, interval time.Duration, paths ...string) load {
+func fetching(l load, interval time.Duration, encoding string, paths ...string) load {
 	return func(e *entrant, envoy *rig.Envoy, d time.Duration) (t turn, err error) {
 		ctx, stop := context.WithCancel(context.Background())
 		var group errgroup.Group
 		for _, path := range paths {
-			group.Go(func() error { return keepFetching(ctx, "http://"+e.plimsoll.Admin+path, interval) })
+			group.Go(func() error { return keepFetching(ctx, "http://"+e.plimsoll.Admin+path, encoding, interval) })
 		}
 		group.Go(func() (err error) {
 			defer stop()
@@ -49,7 +51,7 @@ func adminClient() *http.Client {
 }
 
 // keepFetching keeps its connection, as a browser and Prometheus do.
-func keepFetching(ctx context.Context, url string, interval time.Duration) error {
+func keepFetching(ctx context.Context, url, encoding string, interval time.Duration) error {
 	client := adminClient()
 	defer client.CloseIdleConnections()
 	// Starting halfway puts as many fetches in a turn as it has intervals.
@@ -59,19 +61,19 @@ func keepFetching(ctx context.Context, url string, interval time.Duration) error
 			return nil
 		case <-time.After(time.Until(next)):
 		}
-		if err := fetch(ctx, client, url); ctx.Err() == nil && err != nil {
+		if err := fetch(ctx, client, url, encoding); ctx.Err() == nil && err != nil {
 			return err
 		}
 	}
 }
 
-// fetch asks for gzip and does not decode it, since a real client would do that on another machine.
-func fetch(ctx context.Context, client *http.Client, url string) error {
+// fetch does not decode what it gets, since a real client would do that on another machine.
+func fetch(ctx context.Context, client *http.Client, url, encoding string) error {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return err
 	}
-	req.Header.Set("Accept-Encoding", "gzip")
+	req.Header.Set("Accept-Encoding", encoding)
 	resp, err := client.Do(req)
 	if err != nil {
 		return err
@@ -87,10 +89,12 @@ func fetch(ctx context.Context, client *http.Client, url string) error {
 func hammered(out table) error {
 	const clients, turns, turnLength = 8, 2, 5 * time.Second
 	loads := []load{
-		fetching(busy, 0, slices.Repeat([]string{"/metrics"}, clients)...),
-		fetching(busy, 0, slices.Repeat(append([]string{"/", "/healthz", "/readyz"}, reports...), clients)...),
+		fetching(busy, 0, "gzip", slices.Repeat([]string{"/metrics"}, clients)...),
+		fetching(busy, 0, "identity", slices.Repeat([]string{"/metrics"}, clients)...),
+		fetching(busy, 0, "gzip", slices.Repeat([]string{"/healthz"}, 600)...),
+		fetching(busy, 0, "gzip", slices.Repeat(append([]string{"/", "/healthz", "/readyz"}, reports...), clients)...),
 	}
-	out.rowf("admissions, of those with no clients\t8 scrapers\t8 clients for every page\tpeak MiB before\tafter")
+	out.rowf("admissions, of those with no clients\t8 scrapers\t8 without gzip\t600 probes\t8 clients for every page\tpeak MiB before\tafter")
 	for _, pools := range []int{200, 2000} {
 		for _, who := range bothFronts(fmt.Sprintf(", %d pools", pools), manyPools(pools), busy) {
 			e, err := contest{}.start(context.Background(), who)

@@ -42,9 +42,11 @@ const (
   stick-table type string size 1k expire 10s store conn_cur
   http-request track-sc0 hdr(x-tenant)
   http-request set-priority-class sc0_conn_cur`
+)
 
-	// 64 of 2 KiB, 30 of 512 KiB and 4 of 4 MiB come to just under 32 MiB.
-	bySize = `
+// bySize has a backend for each size of upload. It holds 64 of 2 KiB, and the given numbers of 512 KiB and 4 MiB.
+func bySize(medium, large int) string {
+	return fmt.Sprintf(`
   use_backend large if { hdr_val(content-length) gt 524288 }
   use_backend medium if { hdr_val(content-length) gt 2048 }
 backend service
@@ -52,12 +54,12 @@ backend service
   server s SERVICE maxconn 64
 backend medium
   timeout queue 500ms
-  server s SERVICE maxconn 30
+  server s SERVICE maxconn %d
 backend large
   timeout queue 500ms
-  server s SERVICE maxconn 4
-`
-)
+  server s SERVICE maxconn %d
+`, medium, large)
+}
 
 // oneQueue is a backend whose rules order its queue.
 func oneQueue(wait time.Duration, rules string) string {

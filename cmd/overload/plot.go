@@ -40,7 +40,8 @@ var styles = map[string]struct{ label, colour, dashes, marker string }{
 	"two-breakers":         {"Envoy, two breakers", "#1a9e77", "12 3 2 3", "M0 6l6-10h-12z"},
 	"adaptive-concurrency": {"Envoy adaptive", "#b565d8", "4 4", "M0-6l6 6-6 6-6-6z"},
 	haproxyName:            {"HAProxy", "#e5534b", "16 5", "M-5-5h10v10h-10z"},
-	plimsollName:           {"Plimsoll", "#2f81f7", "none", "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0z"},
+	plimsollName:           {"Plimsoll's server", "#2f81f7", "none", "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0z"},
+	moduleName:             {"Plimsoll's module", "#1aa3b8", "none", "M0 6l6-6-6-6-6 6z"},
 }
 
 // The edges of the plotted area, and where the legend starts.
@@ -85,7 +86,7 @@ func (p plot) draw(r results) error {
 		c.text(x(load), bottom+24, "middle", fmt.Sprint(load, "×"))
 	}
 	c.text((left+right)/2, bottom+46, "middle", "Offered load, in multiples of capacity")
-	for i, who := range sweep.contenders {
+	for i, who := range sweep.lineUp() {
 		style, points := styles[who.name], ""
 		for j, at := range r[who.name] {
 			// Nothing served has no latency, and no place on a logarithmic scale.
@@ -95,7 +96,7 @@ func (p plot) draw(r results) error {
 			}
 		}
 		c.line(points, style.colour, style.dashes, 2)
-		row := top + 26*float64(len(sweep.contenders)-1-i)
+		row := top + 26*float64(len(r)-1-i)
 		c.line(xy(legend, row)+xy(legend+48, row), style.colour, style.dashes, 2)
 		c.marker(legend+24, row, style.marker, style.colour, true)
 		c.text(legend+56, row+5, "start", style.label)

@@ -38,6 +38,8 @@ var (
 		haproxy(haproxyName, oneQueue(time.Second, byPriority)),
 		// In the backend alone, HAProxy 2.6 does not act on this option for a GET.
 		haproxy("haproxy-abortonclose", oneQueue(time.Second, byPriority), "option abortonclose"),
+		// This is just long enough for the burst.
+		haproxy("haproxy-700ms", oneQueue(700*time.Millisecond, byPriority)),
 		shortQueue,
 	}
 	plainStorm    = besidePeers(stormPolicy(""))

@@ -17,8 +17,10 @@ var uploadContenders = []contender{
 	breaker(breakerLimits{8, 16}),
 	twoBreakers(`{"name": "content-length", "range_match": {"start": 0, "end": 2049}}`, breakerLimits{64, 64}, breakerLimits{7, 4}),
 	adaptiveConcurrency(8, 8),
-	haproxy(haproxyName, bySize),
-	plimsoll("requests: 200, bytes: 32MiB, max_body: 4MiB, min_upload_rate: 0, queue: {wait: 500ms, overtake: true}"),
+	haproxy(haproxyName, bySize(30, 4)), // for both mixes
+	haproxy("haproxy-for-large", bySize(7, 7)),
+	haproxy("haproxy-for-medium", bySize(55, 1)),
+	plimsoll("requests: 200, bytes: 32MiB, max_body: 4MiB, queue: {wait: 500ms, overtake: true}"),
 	defaultPolicy,
 }
 

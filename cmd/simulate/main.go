@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	first        = flag.Uint64("first", 6_000_000, "the first seed; the adaptive limit was tuned on lower ones")
+	first        = flag.Uint64("first", 7_000_000, "the first seed; the adaptive limit was tuned on lower ones")
 	seeds        = flag.Int("seeds", 500, "how many cases to simulate")
 	worst        = flag.Int("worst", 0, "also describe this many of the worst cases by each measure")
 	onlyRecovery = flag.Bool("recovery", false, "measure only the recovery from a fault, which is quick")
