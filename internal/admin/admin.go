@@ -50,22 +50,17 @@ func (s *Server) Close() error { return s.server.Close() }
 
 // NewServer makes the admin server, with timeouts so that slow clients cannot tie it up.
 func NewServer(s Sources) *Server {
-	mux := s.pages()
-	// Probes have a throttle of their own, and wait for less than the second that a kubelet gives them.
-	probes, others := throttled(mux, time.Second/2), throttled(mux, time.Second)
-	conns := &connections{closableAt: map[net.Conn]time.Time{}}
+	pages, mux := s.pages(), http.NewServeMux()
+	mux.Handle("/", throttled(limited(pages)))
+	// Probes have a throttle of their own, and are never refused.
+	probes := throttled(pages)
+	mux.Handle("/healthz", probes)
+	mux.Handle("/readyz", probes)
+	conns := &connections{silentSince: map[net.Conn]time.Time{}}
 	return &Server{http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if conns.isCrowded() {
-				w.Header().Set("Connection", "close")
-			}
-			if r.URL.Path == "/healthz" || r.URL.Path == "/readyz" {
-				probes.ServeHTTP(w, r)
-			} else {
-				others.ServeHTTP(w, r)
-			}
-		}),
-		ConnState:      conns.track,
+		Handler:        conns.protect(mux),
+		ConnContext:    conns.open,
+		ConnState:      conns.forgetClosed,
 		ReadTimeout:    5 * time.Second,
 		WriteTimeout:   30 * time.Second,
 		IdleTimeout:    70 * time.Second,

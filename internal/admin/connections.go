@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"context"
 	"net"
 	"net/http"
 	"sync"
@@ -12,57 +13,93 @@ const (
 	mostConnections = 512
 	// crowded is the number of connections past which each is closed after its answer, so that clients take turns.
 	crowded = mostConnections * 3 / 4
-
-	// A connection may be closed to make room once it has been silent for silentGrace, or has had one request under way
-	// for requestGrace. That is longer than the throttles can delay it.
-	silentGrace, requestGrace = time.Second / 2, 15 * time.Second
+	// silentGrace is how long a connection may go with no request being handled, before it can be closed to make room.
+	silentGrace = time.Second / 4
 	// roomPoll is how often a new connection looks for room.
 	roomPoll = 10 * time.Millisecond
 )
 
-// connections keeps to mostConnections, without letting idle clients keep a probe out.
+// connections keeps to mostConnections, without letting idle or stalled clients keep a probe out.
 type connections struct {
-	mu         sync.Mutex
-	closableAt map[net.Conn]time.Time
+	mu          sync.Mutex
+	silentSince map[net.Conn]time.Time // zero while a request is being handled
 }
 
-// track is the server's ConnState hook. For a new connection it runs in the accept loop, so later ones wait in the
-// kernel's queue.
-func (c *connections) track(conn net.Conn, state http.ConnState) {
-	for state == http.StateNew && !c.makeRoom() {
+type connKey struct{}
+
+// open is the server's ConnContext hook. It runs in the accept loop, so while it waits for room, later connections wait
+// in the kernel's queue.
+func (c *connections) open(ctx context.Context, conn net.Conn) context.Context {
+	for !c.add(conn) {
 		time.Sleep(roomPoll)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch state {
-	case http.StateClosed:
-		delete(c.closableAt, conn)
-	case http.StateActive:
-		c.closableAt[conn] = time.Now().Add(requestGrace)
-	default:
-		c.closableAt[conn] = time.Now().Add(silentGrace)
-	}
+	return context.WithValue(ctx, connKey{}, conn)
 }
 
-// makeRoom reports whether there is room for one more, after closing a connection if need be.
-func (c *connections) makeRoom() bool {
+// add closes a silent connection if it needs the room, and fails if there is none.
+func (c *connections) add(conn net.Conn) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	now := time.Now()
-	for conn, at := range c.closableAt {
-		if len(c.closableAt) < mostConnections {
+	for old, since := range c.silentSince {
+		if len(c.silentSince) < mostConnections {
 			break
 		}
-		if now.After(at) {
-			delete(c.closableAt, conn)
-			conn.Close()
+		if !since.IsZero() && time.Since(since) > silentGrace {
+			delete(c.silentSince, old)
+			old.Close()
 		}
 	}
-	return len(c.closableAt) < mostConnections
+	if len(c.silentSince) == mostConnections {
+		return false
+	}
+	c.silentSince[conn] = time.Now()
+	return true
 }
 
-func (c *connections) isCrowded() bool {
+// forgetClosed is the server's ConnState hook.
+func (c *connections) forgetClosed(conn net.Conn, state http.ConnState) {
+	if state == http.StateClosed {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		delete(c.silentSince, conn)
+	}
+}
+
+// protect keeps a connection from being closed while h has its request.
+func (c *connections) protect(h http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		conn := r.Context().Value(connKey{}).(net.Conn)
+		if c.mark(conn, time.Time{}) > crowded {
+			w.Header().Set("Connection", "close")
+		}
+		defer func() { c.mark(conn, time.Now()) }()
+		h.ServeHTTP(w, r)
+	})
+}
+
+// mark returns the number of connections.
+func (c *connections) mark(conn net.Conn, silentSince time.Time) int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return len(c.closableAt) > crowded
+	if _, isOpen := c.silentSince[conn]; isOpen {
+		c.silentSince[conn] = silentSince
+	}
+	return len(c.silentSince)
+}
+
+// mostRequests leaves half of the connections to turn over quickly, however slow the other requests are.
+const mostRequests = mostConnections / 2
+
+// limited refuses a request while h has mostRequests others.
+func limited(h http.Handler) http.Handler {
+	underWay := make(chan struct{}, mostRequests)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case underWay <- struct{}{}:
+			defer func() { <-underWay }()
+			h.ServeHTTP(w, r)
+		default:
+			http.Error(w, "too many requests are under way", http.StatusTooManyRequests)
+		}
+	})
 }

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/klauspost/compress/gzip"
+	"golang.org/x/sync/semaphore"
 )
 
 // A report is a page whose cost grows with the policy. It is made for one request at a time, and no
@@ -20,8 +22,8 @@ type report struct {
 	*budget
 	write func(w io.Writer, openPools map[string]bool) error
 
-	turn   chan struct{} // holds a value while a request has its turn to make a snapshot
-	latest snapshot      // guarded by turn
+	turn   *semaphore.Weighted // held by the request whose turn it is to make a snapshot
+	latest snapshot            // guarded by turn
 
 	mu        sync.Mutex
 	begun     uint64          // how many snapshots
@@ -56,11 +58,11 @@ func newBudget(contentType string, fixedCost, costPerByte time.Duration) *budget
 }
 
 func newReport(b *budget, write func(io.Writer, map[string]bool) error) *report {
-	return &report{budget: b, write: write, turn: make(chan struct{}, 1), openPools: map[string]bool{}}
+	return &report{budget: b, write: write, turn: semaphore.NewWeighted(1), openPools: map[string]bool{}}
 }
 
 func (p *report) serve(w http.ResponseWriter, r *http.Request, openPools ...string) {
-	s, err := p.freshSnapshot(openPools)
+	s, err := p.freshSnapshot(r.Context(), openPools)
 	var content io.Reader = bytes.NewReader(s.gzipped)
 	switch {
 	case err != nil:
@@ -73,8 +75,9 @@ func (p *report) serve(w http.ResponseWriter, r *http.Request, openPools ...stri
 			http.Error(w, "too many clients want this page uncompressed; send Accept-Encoding: gzip", http.StatusTooManyRequests)
 			return
 		}
-		time.Sleep(wait)
-		content, err = gzip.NewReader(content)
+		if err = sleep(r.Context(), wait); err == nil {
+			content, err = gzip.NewReader(content)
+		}
 	}
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -87,14 +90,20 @@ func (p *report) serve(w http.ResponseWriter, r *http.Request, openPools ...stri
 }
 
 // freshSnapshot returns one that was begun after the call, making it if need be.
-func (p *report) freshSnapshot(openPools []string) (snapshot, error) {
+func (p *report) freshSnapshot(ctx context.Context, openPools []string) (snapshot, error) {
 	asked := p.ask(openPools)
-	p.turn <- struct{}{}
-	defer func() { <-p.turn }()
+	if !p.turn.TryAcquire(1) {
+		if err := p.turn.Acquire(ctx, 1); err != nil {
+			return snapshot{}, err
+		}
+	}
+	defer p.turn.Release(1)
 	if p.latest.number > asked {
 		return p.latest, nil
 	}
-	time.Sleep(p.making.delay())
+	if err := sleep(ctx, p.making.delay()); err != nil {
+		return snapshot{}, err
+	}
 	number, wanted := p.begin()
 	gzipped, size, err := compress(func(w io.Writer) error { return p.write(w, wanted) })
 	p.making.charge(p.fixedCost + time.Duration(size)*p.costPerByte)
@@ -105,12 +114,17 @@ func (p *report) freshSnapshot(openPools []string) (snapshot, error) {
 	return p.latest, nil
 }
 
+const longestPoolName = 63
+
 // ask adds pools to those that the next snapshot will detail, and returns how many snapshots have been begun.
+// It bounds their names, which stay even if the client leaves.
 func (p *report) ask(openPools []string) uint64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, name := range openPools {
-		p.openPools[name] = true
+		if len(p.openPools) < mostRequests*mostOpenPools && len(name) <= longestPoolName {
+			p.openPools[strings.Clone(name)] = true
+		}
 	}
 	return p.begun
 }

@@ -69,6 +69,20 @@ func TestRequestsForDifferentPoolsShareOneWait(t *testing.T) {
 	})
 }
 
+func TestOnlyAClientThatMustWaitIsDroppedForClosingItsSide(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newReport(testBudget(), func(w io.Writer, _ map[string]bool) error {
+			_, err := fmt.Fprint(w, "figures")
+			return err
+		})
+		closed, cancel := context.WithCancel(t.Context())
+		cancel()
+		assert.Equal(t, "figures", fetch(closed, p, "/"))
+		p.making.charge(time.Minute)
+		assert.Contains(t, fetch(closed, p, "/"), "canceled")
+	})
+}
+
 func TestClientsThatDoNotTakeGzipHaveTurnsOrAreRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const size = int(time.Second / 2 / sendCost)
@@ -101,8 +115,7 @@ func TestClientsThatDoNotTakeGzipHaveTurnsOrAreRefused(t *testing.T) {
 
 func TestRequestsAreThrottledAndNoneWaitsForLong(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		const longest = time.Second / 2
-		h := throttled(http.NotFoundHandler(), longest)
+		h := throttled(http.NotFoundHandler())
 		start := time.Now()
 		for range 500 {
 			fetch(t.Context(), h, "/")
@@ -118,6 +131,6 @@ func TestRequestsAreThrottledAndNoneWaitsForLong(t *testing.T) {
 			clients.Go(func() { assert.Contains(t, fetch(halfClosed, h, "/"), "404") })
 		}
 		clients.Wait()
-		assert.Equal(t, longest, time.Since(start))
+		assert.Equal(t, longestRequestDelay, time.Since(start))
 	})
 }

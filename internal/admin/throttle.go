@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"context"
 	"net/http"
 	"sync"
 	"time"
@@ -46,12 +47,30 @@ func (t *throttle) reserve(cost time.Duration) (wait time.Duration, ok bool) {
 	return wait, true
 }
 
-// requestCost allows 100 requests a second. One on a new connection takes about a tenth of a millisecond.
-const requestCost = 10 * time.Millisecond
+// sleep fails if it has to wait and ctx ends first.
+func sleep(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return nil
+	}
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
 
-// throttled delays requests that come faster than a throttle of their own permits.
-func throttled(h http.Handler, maxDelay time.Duration) http.Handler {
-	t := throttle{maxDelay: maxDelay}
+const (
+	// requestCost allows 100 requests a second. One on a new connection takes about a tenth of a millisecond.
+	requestCost = 10 * time.Millisecond
+	// longestRequestDelay is half of the second that a kubelet gives a probe.
+	longestRequestDelay = time.Second / 2
+)
+
+// throttled delays requests that come faster than a throttle of their own permits. The delay ignores the request's
+// context, since a client that has closed only its own side of the connection ends that and still wants its answer.
+func throttled(h http.Handler) http.Handler {
+	t := throttle{maxDelay: longestRequestDelay}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		time.Sleep(t.charge(requestCost))
 		h.ServeHTTP(w, r)

@@ -46,9 +46,9 @@ function headline({ mode, draining, problems, pools, policy, tls_failed }) {
   if (cutOff.length) return [`${state}, without the fleet's store since ${clock(cutOff[0].fleet.lease_age_seconds)}`, true];
   if (policy.error || tls_failed) return [`${state}, but a reload has failed`, true];
   if (problems.length) return [`${state}; last seen misconfigured ${time(Math.min(...problems.map((p) => p.last_seen_seconds)))} ago`, false];
-  if (tooLarge.length) return [`${state}, with bodies too large for ${names(tooLarge)}`, false];
   if (queueing.length) return [`${state}, queueing in ${names(queueing)}`, false];
-  return [`${state}, ${short.length ? `short of room in ${names(short)}` : "within limits"}`, false];
+  if (short.length) return [`${state}, short of room in ${names(short)}`, false];
+  return [`${state}, ${tooLarge.length ? `with bodies too large for ${names(tooLarge)}` : "within limits"}`, false];
 }
 
 function setHeadline([text, isTrouble], ...rest) {
@@ -62,13 +62,14 @@ const fetchStatus = (open) => fetch(`status.json?open=${open}`, { signal: AbortS
 
 // fillIn draws a card that is opened while the page is paused, and leaves the rest as it was.
 async function fillIn(name, card) {
-  if (card.lastChild.hasChildNodes()) return;
-  const status = await fetchStatus(name), pool = status.pools.find((pool) => pool.name === name);
-  if (pool) update(card.lastChild, details(pool, status));
+  if (card.querySelector("section")) return;
+  const status = await fetchStatus(name).catch(() => null), pool = status?.pools.find((pool) => pool.name === name);
+  update(card.lastChild, pool ? details(pool, status) : [el("p", {}, "Plimsoll is not answering, or the pool has gone.")]);
 }
 
 function newCard(name) {
   const card = el("details", {}, el("summary", {}), el("div", { class: "body" }));
+  card.addEventListener("pointerdown", () => (card.dataset.chosen = "yes"));
   card.firstChild.addEventListener("click", () => (card.dataset.chosen = "yes"));
   card.addEventListener("toggle", () => card.open && (byId("pause").checked ? fillIn(name, card) : load()));
   return card;
