@@ -53,7 +53,7 @@ bench:
 bench-overload:
 	go run ./cmd/overload $(BENCHFLAGS)
 
-# Four to ten minutes. With BENCHFLAGS=-envoy, nine.
+# About ten minutes, with BENCHFLAGS=-envoy too.
 bench-adaptive:
 	go run ./cmd/simulate $(BENCHFLAGS)
 
